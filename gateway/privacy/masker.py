@@ -1,0 +1,156 @@
+"""Mask a Chat Completions request."""
+
+import hmac
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from types import MappingProxyType
+from typing import Any
+
+import msgspec
+
+from gateway.privacy import layout
+from gateway.privacy.catalogue import Catalogue
+from gateway.privacy.engine import compile_text
+from gateway.privacy.finder import LOOKALIKE, Finder
+from gateway.privacy.json_strings import mask_json
+from gateway.privacy.layout import Holds, Layout
+from gateway.privacy.placeholders import Placeholders
+from gateway.privacy.restorer import Restorer
+from gateway.privacy.rule import KINDS
+
+
+class Masker:
+    """A gateway's masking settings. It keeps nothing of any request, so threads can share it."""
+
+    def __init__(
+        self, secret: bytes, *, off: Collection[str] = (), patterns: Mapping[str, str] = MappingProxyType({})
+    ) -> None:
+        for kind in off:
+            if kind not in KINDS and kind not in patterns:
+                raise ValueError(f"unknown kind {kind!r}; the kinds are {', '.join(KINDS)}")
+        self._secret = secret
+        self._off = frozenset(off)
+        self._custom = {name: _compile_custom(name, pattern) for name, pattern in patterns.items()}
+        self._catalogue: Catalogue | None = None
+
+    def begin(self, organisation: str) -> "Masking":
+        if self._catalogue is None:  # two threads may both build it, which does no harm
+            self._catalogue = Catalogue(self._off, self._custom)
+        key = hmac.digest(self._secret, f"placeholders for {organisation}".encode(), "sha256")
+        return Masking(self._catalogue, key)
+
+
+def _compile_custom(name: str, pattern: str) -> Any:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,31}", name):
+        raise ValueError(f"pattern name {name!r} must be a-z, then at most 31 of a-z, 0-9 and _")
+    if name in KINDS:
+        raise ValueError(f"pattern name {name!r} is that of a built-in kind")
+    try:
+        compile_text(pattern)  # so that the reason quotes the pattern as it was written
+        regexp = compile_text(f"(?m){pattern}")
+    except ValueError as error:
+        raise ValueError(f"pattern {name!r} is not valid RE2: {error}") from None
+    if any(not match[0] for probe in ("", "a 1") for match in regexp.finditer(probe)):
+        raise ValueError(f"pattern {name!r} matches empty text")
+    return regexp
+
+
+class Masking:
+    """One request. `counts` and `restorer` refer to the body that was masked last."""
+
+    def __init__(self, catalogue: Catalogue, key: bytes) -> None:
+        self._catalogue = catalogue
+        self._key = key
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._finder = Finder(self._catalogue)
+        self._placeholders = Placeholders(self._key)
+        self._counts: Counter[str] = Counter()
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        return dict(self._counts)
+
+    def restorer(self, json: bool) -> Restorer:
+        return Restorer(self._placeholders, json=json)
+
+    def mask(self, body: dict[str, Any]) -> dict[str, Any]:
+        """Return a masked copy, which shares unchanged values with the body."""
+        self._start_afresh()
+        # In the model's reading order. What is learnt only ever applies forwards, so that a new turn
+        # cannot change how the earlier ones are masked.
+        masked = {}
+        for name in sorted(body, key=lambda name: (name not in layout.PREAMBLE, name != "messages")):
+            value = body[name]
+            if name == "messages" and isinstance(value, list):
+                masked[name] = [self._message(message) for message in value]
+            else:
+                masked[name] = self._value(value, layout.REQUEST.get(name, Holds.TEXT))
+        return {name if name in layout.REQUEST else self._text(name): masked[name] for name in body}
+
+    def _message(self, message: Any) -> Any:
+        is_result = isinstance(message, dict) and message.get("role") in ("tool", "function")
+        fields = layout.RESULT_MESSAGE if is_result else layout.MESSAGE
+        found, counts = self._finder.found_by_context, dict(self._counts)
+        masked = self._value(message, fields)
+        if self._finder.found_by_context == found:
+            return masked
+        # The same value may stand earlier in this message without its label.
+        self._counts = Counter(counts)
+        return self._value(message, fields)
+
+    def _value(self, value: Any, holds: Layout) -> Any:
+        if isinstance(value, str):
+            if holds is Holds.STRUCTURE or layout.is_media(holds):
+                return value
+            if holds is Holds.JSON_TEXT:
+                return mask_json(value, self._text)
+            return self._model_text(value) if holds is Holds.MODEL_TEXT else self._text(value)
+        if isinstance(holds, dict):
+            if isinstance(value, dict):
+                return self._fields(value, holds)
+            if isinstance(value, list) and not any(isinstance(item, list) for item in value):
+                return [self._value(item, holds) for item in value]
+        return self._data(value) if isinstance(value, dict | list | msgspec.Raw) else value
+
+    def _fields(self, fields: dict[str, Any], known: dict[str, Layout]) -> dict[str, Any]:
+        return {
+            name if name in known else self._text(name): self._value(value, known.get(name, Holds.TEXT))
+            for name, value in fields.items()
+        }
+
+    def _data(self, value: Any) -> Any:
+        """Mask a schema or any other free-form value: its keys, strings and numbers."""
+        text = msgspec.json.encode(value).decode()
+        masked = mask_json(text, self._text)
+        if masked == text:
+            return value
+        if not isinstance(value, msgspec.Raw):
+            with suppress(ValueError, RecursionError):  # a Raw inside it may hold what Python cannot
+                return msgspec.json.decode(masked)
+        return msgspec.Raw(masked.encode())
+
+    def _model_text(self, text: str) -> str:
+        pieces: list[str] = []
+        position = 0
+        for start, end, _ in self._placeholders.find(text):
+            pieces += self._text(text[position:start], is_clients=False), text[start:end]
+            position = end
+        return "".join(pieces) + self._text(text[position:], is_clients=False)
+
+    def _text(self, text: str, *, is_clients: bool = True) -> str:
+        pieces: list[str] = []
+        position = 0
+        for start, end, kind, counted in self._finder.find(text):
+            found = text[start:end]
+            if kind != LOOKALIKE:
+                found = self._placeholders.issue(kind, found)
+                self._counts[kind] += counted
+            elif is_clients:
+                found = self._placeholders.protect(found)
+            pieces += text[position:start], found
+            position = end
+        return "".join([*pieces, text[position:]]) if pieces else text
