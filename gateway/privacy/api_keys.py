@@ -18,7 +18,6 @@ _FORMATS = (
     r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{16,}",  # Stripe
     r"SG\.[\w-]{22}\.[\w-]{40,}",  # SendGrid
     r"(?:do[opr]_v1|shp(?:at|ca|pa|ss))_[0-9a-f]{32,}",  # DigitalOcean, Shopify
-    r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}",  # a signed JSON Web Token
 )
 _ALPHANUMERIC = re.compile("[A-Za-z0-9]")
 
@@ -33,6 +32,8 @@ def _has_both_cases(candidate: str) -> bool:
 
 RULES = (
     Rule("api_key", "|".join(_FORMATS), _is_whole_word),
+    # A signed JSON Web Token. Among the others, its open-ended start would make each search read far ahead.
+    Rule("api_key", r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}", _is_whole_word),
     # The secret half of an AWS key has no prefix.
     Rule(
         "api_key",

@@ -18,13 +18,16 @@ class Catalogue:
         signs = {sign: sign for sign in (folding.WIDE, placeholders.TAG)}
         signs |= {regexp.pattern: regexp.pattern for regexp in self.custom.values()}
         signs |= {rule.pattern: rule.pattern for rule in self.rules}
-        signs |= {rule.labels: f"(?i){rule.labels}" for rule in self.rules if rule.labels}
         if "private_key" not in off:
             signs[private_keys.HEADER] = private_keys.HEADER
+        self._first_label = len(signs)
+        signs |= {rule.labels: f"{rule.label_pattern}(?:[^a-z]|$)" for rule in self.rules if rule.labels}
         self._signs = list(signs)
         self._match = compile_set(signs.values())
 
     def signs_in(self, text: str) -> Collection[str]:
         """The patterns and labels that occur somewhere in the text. Most text has none."""
         indexes = self._match(text.encode(errors="surrogatepass"))
-        return {self._signs[index] for index in indexes} if indexes else ()
+        if not indexes or min(indexes) >= self._first_label:  # a label alone hides nothing
+            return ()
+        return {self._signs[index] for index in indexes}

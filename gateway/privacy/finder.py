@@ -36,22 +36,27 @@ class Finder:
         self._labels_met: set[str] = set()
         self.found_by_context = 0
 
-    def find(self, text: str) -> list[Finding]:
-        """Return findings in order. They do not overlap, and none holds a line break."""
-        findings: list[Finding] = []
+    def find(self, text: str) -> Iterator[Finding]:
+        """Yield findings in order. They do not overlap, and none holds a line break."""
         covered = 0
         for start in range(0, len(text), WINDOW):
-            offset = max(0, start - _OVERLAP)
-            window = text[offset : start + WINDOW + _OVERLAP]
+            offset, end = start and start - _OVERLAP, start + WINDOW
+            window = text[offset : end + _OVERLAP]
             signs = self._catalogue.signs_in(window)
             if not signs and not self._key_samples:
                 continue
+            has_tags = placeholders.TAG in signs
             for first, last, kind, counted in sorted(self._read(window, signs), key=_longest_first):
-                first, last = first + offset, last + offset
-                if start <= first < start + WINDOW and last > covered:
-                    findings.append(Finding(max(first, covered), last, kind, counted))
+                first, last = max(first + offset, covered), last + offset
+                if first < end and last > max(start, covered):
+                    if has_tags:
+                        yield from _lookalikes(text, max(covered, offset), first)
+                    yield Finding(first, last, kind, counted)
                     covered = last
-        return findings
+            if has_tags:
+                for lookalike in _lookalikes(text, max(covered, offset), end):
+                    yield lookalike
+                    covered = lookalike.end
 
     def _read(self, text: str, signs: Collection[str]) -> Iterator[Finding]:
         for kind, regexp in self._catalogue.custom.items():
@@ -60,8 +65,6 @@ class Finder:
                 for match in regexp.finditer(text.encode(errors="replace").decode()):
                     for number, line in enumerate(_LINE.finditer(text, *match.span())):
                         yield Finding(*line.span(), kind, number == 0)
-        if placeholders.TAG in signs:
-            yield from (Finding(tag.start() + 1, tag.end(), LOOKALIKE) for tag in _TAG.finditer(text))
 
         if folding.WIDE in signs:
             text = folding.narrow(text)
@@ -116,3 +119,8 @@ class Finder:
 
 def _longest_first(finding: Finding) -> tuple[int, int]:
     return finding.start, -finding.end
+
+
+def _lookalikes(text: str, start: int, end: int) -> Iterator[Finding]:
+    for tag in _TAG.finditer(text, start, end):
+        yield Finding(tag.start() + 1, tag.end(), LOOKALIKE)

@@ -3,7 +3,7 @@
 import re
 
 # RE2: a sign that an identifier may be written with characters that `narrow` replaces.
-WIDE = r"[０-９＠]|\d[\x{a0}\x{202f}\x{3000}‐-―−ー－．／（）]|[（＋]\d"
+WIDE = r"[０-９＠-Ｚ]|\d[\x{a0}\x{202f}\x{3000}‐-―−ー－．／（）]|[（＋]\d"
 
 # RE2: escapes that end in a digit, and so would hide where a number starts.
 ESCAPE = r"\\u[0-9A-Fa-f]{4}|\\x[0-9A-Fa-f]{2}|%[023][0-9A-F]"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-_decode = json.JSONDecoder(strict=False).decode  # takes raw line breaks and half a surrogate pair
+_decode = json.JSONDecoder(strict=False).raw_decode  # takes raw line breaks and half a surrogate pair
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _SCALAR = re.compile(r"[\w.+-]+")
 _SLICE = 256 * 1024
@@ -53,15 +53,17 @@ def _between_strings(before: str, after: str, mask: Callable[[str], str]) -> str
 
 
 def _is_json(text: str) -> bool:
+    if "\\u" in text:  # msgspec refuses half a surrogate pair
+        text = text.replace("\\ud", "\\u0").replace("\\uD", "\\u0")
     try:
-        _skim(text.replace("\\ud", "\\u0").replace("\\uD", "\\u0"))  # msgspec refuses half a surrogate pair
+        _skim(text)
     except (ValueError, RecursionError):
         return False
     return True
 
 
 def _unescape(text: str) -> str:
-    return str(_decode(f'"{text}"')) if "\\" in text else text
+    return str(_decode(f'"{text}"')[0]) if "\\" in text else text
 
 
 def _split(text: str, separator: str) -> Iterator[str]:

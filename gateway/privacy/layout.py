@@ -11,12 +11,15 @@ class Holds(Enum):
     MODEL_TEXT = auto()  # never restored, so it comes back with its placeholders
 
 
+# Looked up for every field, and a module's name is quicker to reach than an enum's.
+STRUCTURE, TEXT, JSON_TEXT, MODEL_TEXT = Holds
+
 # A list has the layout of its items.
 Layout: TypeAlias = Holds | dict[str, "Layout"]
 
 
 def _structure(*names: str) -> dict[str, Layout]:
-    return dict.fromkeys(names, Holds.STRUCTURE)
+    return dict.fromkeys(names, STRUCTURE)
 
 
 def _object(*structural: str, **fields: Layout) -> dict[str, Layout]:
@@ -25,18 +28,18 @@ def _object(*structural: str, **fields: Layout) -> dict[str, Layout]:
 
 _SIGNATURES = ("signature", "thought_signature", "encrypted_content")
 _VENDOR_STATE = _object(*_SIGNATURES, google=_object(*_SIGNATURES))
-_MEDIA = _object("url", "detail")
+MEDIA = _object("url", "detail")  # or a bare URL
 _PART = _object(
     *_SIGNATURES,
-    text=Holds.TEXT,
-    image_url=_MEDIA,
-    video_url=_MEDIA,
-    audio_url=_MEDIA,
+    text=TEXT,
+    image_url=MEDIA,
+    video_url=MEDIA,
+    audio_url=MEDIA,
     input_audio=_object("data", "format"),
     file=_object("file_data", "file_id"),
 )
-_CALL = _object("name", arguments=Holds.JSON_TEXT)
-_FUNCTION = _object("name", "strict", description=Holds.TEXT, parameters=Holds.TEXT)
+_CALL = _object("name", arguments=JSON_TEXT)
+_FUNCTION = _object("name", "strict", description=TEXT, parameters=TEXT)
 _TOOL = _object(function=_FUNCTION, custom=_object("name"))
 
 MESSAGE = _object(
@@ -50,9 +53,7 @@ MESSAGE = _object(
         "id", *_SIGNATURES, function=_CALL, custom=_object("name"), extra_content=_VENDOR_STATE
     ),
     function_call=_CALL,
-    reasoning_details=_object(
-        "id", "format", "data", *_SIGNATURES, text=Holds.MODEL_TEXT, summary=Holds.MODEL_TEXT
-    ),
+    reasoning_details=_object("id", "format", "data", *_SIGNATURES, text=MODEL_TEXT, summary=MODEL_TEXT),
     thinking_blocks=_object("data", *_SIGNATURES),
     extra_content=_VENDOR_STATE,
 )
@@ -73,8 +74,3 @@ REQUEST = PREAMBLE | _object(
     function_call=_FUNCTION,
     prediction=_object(content=_PART),
 )
-
-
-def is_media(layout: Layout) -> bool:
-    """Whether a bare string in this place is a URL."""
-    return layout is _MEDIA

@@ -2,7 +2,6 @@
 
 import hmac
 import re
-from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from types import MappingProxyType
@@ -15,7 +14,7 @@ from gateway.privacy.catalogue import Catalogue
 from gateway.privacy.engine import compile_text
 from gateway.privacy.finder import LOOKALIKE, Finder
 from gateway.privacy.json_strings import mask_json
-from gateway.privacy.layout import Holds, Layout
+from gateway.privacy.layout import JSON_TEXT, MEDIA, MODEL_TEXT, STRUCTURE, TEXT, Layout
 from gateway.privacy.placeholders import Placeholders
 from gateway.privacy.restorer import Restorer
 from gateway.privacy.rule import KINDS
@@ -68,7 +67,7 @@ class Masking:
     def _start_afresh(self) -> None:
         self._finder = Finder(self._catalogue)
         self._placeholders = Placeholders(self._key)
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = {}
 
     @property
     def counts(self) -> Mapping[str, int]:
@@ -88,39 +87,45 @@ class Masking:
             if name == "messages" and isinstance(value, list):
                 masked[name] = [self._message(message) for message in value]
             else:
-                masked[name] = self._value(value, layout.REQUEST.get(name, Holds.TEXT))
+                masked[name] = self._value(value, layout.REQUEST.get(name, TEXT))
         return {name if name in layout.REQUEST else self._text(name): masked[name] for name in body}
 
     def _message(self, message: Any) -> Any:
         is_result = isinstance(message, dict) and message.get("role") in ("tool", "function")
         fields = layout.RESULT_MESSAGE if is_result else layout.MESSAGE
-        found, counts = self._finder.found_by_context, dict(self._counts)
+        found, counts = self._finder.found_by_context, self._counts.copy()
         masked = self._value(message, fields)
         if self._finder.found_by_context == found:
             return masked
         # The same value may stand earlier in this message without its label.
-        self._counts = Counter(counts)
+        self._counts = counts
         return self._value(message, fields)
 
     def _value(self, value: Any, holds: Layout) -> Any:
         if isinstance(value, str):
-            if holds is Holds.STRUCTURE or layout.is_media(holds):
+            if holds is STRUCTURE or holds is MEDIA:
                 return value
-            if holds is Holds.JSON_TEXT:
+            if holds is JSON_TEXT:
                 return mask_json(value, self._text)
-            return self._model_text(value) if holds is Holds.MODEL_TEXT else self._text(value)
+            return self._model_text(value) if holds is MODEL_TEXT else self._text(value)
         if isinstance(holds, dict):
             if isinstance(value, dict):
                 return self._fields(value, holds)
-            if isinstance(value, list) and not any(isinstance(item, list) for item in value):
-                return [self._value(item, holds) for item in value]
-        return self._data(value) if isinstance(value, dict | list | msgspec.Raw) else value
+            if isinstance(value, list):
+                return [self._value(item, TEXT if isinstance(item, list) else holds) for item in value]
+        return self._data(value) if isinstance(value, (dict, list, msgspec.Raw)) else value
 
     def _fields(self, fields: dict[str, Any], known: dict[str, Layout]) -> dict[str, Any]:
-        return {
-            name if name in known else self._text(name): self._value(value, known.get(name, Holds.TEXT))
-            for name, value in fields.items()
-        }
+        masked = {}
+        for name, value in fields.items():
+            holds = known.get(name)
+            if holds is None:
+                masked[self._text(name)] = self._value(value, TEXT)
+            elif holds is STRUCTURE and isinstance(value, str):  # most fields: spare them a call
+                masked[name] = value
+            else:
+                masked[name] = self._value(value, holds)
+        return masked
 
     def _data(self, value: Any) -> Any:
         """Mask a schema or any other free-form value: its keys, strings and numbers."""
@@ -148,7 +153,7 @@ class Masking:
             found = text[start:end]
             if kind != LOOKALIKE:
                 found = self._placeholders.issue(kind, found)
-                self._counts[kind] += counted
+                self._counts[kind] = self._counts.get(kind, 0) + counted
             elif is_clients:
                 found = self._placeholders.protect(found)
             pieces += text[position:start], found

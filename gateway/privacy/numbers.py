@@ -16,7 +16,7 @@ _PHONE = (
     "phone|telephone|cellphone|tel|mobile|cell|fax|call|whatsapp|telefone|fone|celular"
     "|전화|휴대폰|핸드폰|연락처|電話|携帯|連絡先"
 )
-_CARD = "card|creditcard|cc|pan|visa|mastercard|amex|cartão|cartao|카드|カ[ー-]ド"
+_CARD = "card|creditcard|cc[ _-]?num(?:ber)?|visa|mastercard|amex|cartão|cartao|카드|カ[ー-]ド"
 _RRN = "rrn|resident|jumin|주민|외국인 ?등록"
 _MY_NUMBER = "my[ _-]?number|マイナンバ|個人番号"
 _SSN = "ssn|social[ _-]?security|itin"

@@ -13,8 +13,8 @@ SAMPLE = 16  # characters by which a line is recognised when it turns up without
 RUN = rf"[A-Za-z0-9+/]{{{SAMPLE},}}=*"
 
 _MARGIN = r"(?:[^A-Za-z0-9+/]|\+\s|\S*\d[\t?:|-])+?"  # ? is any character beyond Latin-1, such as an arrow
-_LINE_END = r"""$|["'`?]|\.\.\.| *(?:[\r\n\[]|-----END)"""
-_WHOLE_LINE = rf"{_MARGIN}([A-Za-z0-9+/]+=*)(?:{_LINE_END})"
+_LINE_END = r"""$|["'`]|\.\.\.|\?(?:[\s?]|$)| *(?:[\r\n\[]|-----END)"""
+_WHOLE_LINE = rf"{_MARGIN}([+/]*[A-Za-z0-9][A-Za-z0-9+/]*=*)(?:{_LINE_END})"
 _LONG_RUN_OR_FOOTER = r"[A-Za-z0-9+/]{40}|-----(?:END|BEGIN)"
 _REACH = 300  # from one line to the next, past a file name or the headers of an encrypted key
 

@@ -37,9 +37,14 @@ class Rule:
     # What two spellings of one identifier have in common.
     essence: Callable[[str], str] = str
 
+    @property
+    def label_pattern(self) -> str:
+        """In the syntax that RE2 and `re` share."""
+        return f"(?i:(?:{self.labels})(?:number|num|no)?s?)"
+
     def accepts(self, text: str, start: int, end: int) -> bool:
         if self.labels:
-            label = _label_at_end(self.labels).search(text, max(0, start - _LABEL_REACH), start)
+            label = _label_at_end(self.label_pattern).search(text, max(0, start - _LABEL_REACH), start)
             if not label:
                 return False
             if not label["gap"]:  # TEL03-1234-5678: the label's letters do not make this a longer word
@@ -48,6 +53,6 @@ class Rule:
 
 
 @cache
-def _label_at_end(labels: str) -> re.Pattern[str]:
+def _label_at_end(label: str) -> re.Pattern[str]:
     word_start = "(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"  # camelCase has words too
-    return re.compile(rf"{word_start}(?i:(?:{labels})(?:number|num|no)?s?)(?![a-z])(?P<gap>\d?\D{{1,32}}|)\Z")
+    return re.compile(rf"{word_start}{label}(?![a-z])(?P<gap>\d?\D{{1,32}}|)\Z")

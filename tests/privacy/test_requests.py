@@ -1,0 +1,172 @@
+import copy
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gateway.privacy import Masker, layout
+
+ADDRESS = "ana@example.com"
+CARD = "41111111" + "11111111"
+
+
+def call(arguments):
+    function = {"name": "edit", "arguments": arguments}
+    return {"role": "assistant", "tool_calls": [{"id": "call_1", "type": "function", "function": function}]}
+
+
+def mask_arguments(masker, arguments):
+    masked = masker.begin("acme").mask({"messages": [call(arguments)]})
+    return masked["messages"][0]["tool_calls"][0]["function"]["arguments"]
+
+
+def request_with(text):
+    schema = {"type": "object", "properties": {"name": {"enum": [text], "default": text}, text: {}}}
+    return {
+        "model": "m",
+        "messages": [
+            {"role": "system", "content": text},
+            {"role": "user", "name": text, "content": [{"type": "text", "text": text}]},
+            {"reasoning_content": text, "reasoning": text, "reasoning_details": [{"text": text}]},
+            call(json.dumps({text: [text]})),
+            {"role": "tool", "tool_call_id": "call_1", "content": text},
+        ],
+        "tools": [
+            {"type": "function", "function": {"name": "a", "description": text, "parameters": schema}},
+            {"function": {"name": "b", "parameters": msgspec.Raw(msgspec.json.encode(schema))}},
+        ],
+        "response_format": {"type": "json_schema", "json_schema": {"name": "r", "schema": schema}},
+        "prediction": {"type": "content", "content": text},
+        "stop": [text],
+        "user": text,
+        "vendor_field": {"id": text, "type": [[text]]},
+    }
+
+
+def test_all_text_is_masked_and_the_input_is_untouched(masker, send):
+    body, masking = request_with(ADDRESS), masker.begin("acme")
+    assert masking.mask(body) == request_with(send(ADDRESS).sent)
+    assert body == request_with(ADDRESS)
+    assert masking.counts == {"email": msgspec.json.encode(body).decode().count(ADDRESS)}
+
+
+def test_structure_and_payloads_are_left_alone():
+    x = "EMP-123456"
+    parts = [
+        {"type": "image_url", "image_url": {"url": f"https://example.com/{x}.png"}},
+        {"type": "image_url", "image_url": f"data:image/png;base64,{x}"},
+        {"type": "input_audio", "input_audio": {"data": x}},
+        {"type": "file", "file": {"file_data": x}},
+    ]
+    signed = {"id": x, "function": {"name": x}, "extra_content": {"google": {"thought_signature": x}}}
+    body = {
+        "model": x,
+        "seed": int(CARD),
+        "messages": [
+            {"role": "user", "content": parts},
+            {"tool_calls": [signed], "reasoning_details": [{"id": x, "data": x, "signature": x}]},
+            {"role": "tool", "tool_call_id": x, "name": x},
+        ],
+        "tools": [{"type": "function", "function": {"name": x}}],
+        "tool_choice": {"type": "function", "function": {"name": x}},
+    }
+    assert Masker(b"secret", patterns={"staff": r"EMP-\d{6}"}).begin("acme").mask(body) == body
+
+
+def test_arguments_keep_their_numbers_order_and_spelling(masker, send):
+    frame = '{"z": 1.10, "big": %s, "q": "\\"\\u00e9\\\\", "card": %s, "to": "%s", "half": "\\ud83d"}'
+    masked = mask_arguments(masker, frame % ("9" * 5000, CARD, "ana\\u0040example.com"))
+    assert masked == frame % ("9" * 5000, f'"{send(CARD).sent}"', send(ADDRESS).sent)
+
+
+def test_a_key_in_arguments_labels_its_value(masker, send):
+    placeholder = send("SSN 536904399").sent.removeprefix("SSN ")
+    assert json.loads(mask_arguments(masker, '{"ssn":536904399}')) == {"ssn": placeholder}
+
+
+def test_arguments_that_are_not_json_are_masked_as_text(masker, send):
+    assert mask_arguments(masker, f'{{"to": "{ADDRESS} \\') == f'{{"to": "{send(ADDRESS).sent} \\'
+
+
+def test_an_operators_pattern_cannot_break_arguments():
+    masker = Masker(b"secret", patterns={"password": r"password\s*:\s*\S+"})
+    masked = mask_arguments(masker, '{"password": "hunter2", "n": 1}')
+    assert "hunter2" not in masked
+    assert json.loads(masked)["n"] == 1
+
+
+def test_a_value_found_by_its_label_stays_hidden_without_it(masker):
+    messages = [
+        {"role": "user", "content": [{"text": "Is 536904399 right?"}, {"text": "My SSN is 536904399."}]},
+        {"role": "assistant", "content": "Saved as id536904399.txt"},
+        call('{"id": 536904399}'),
+    ]
+    masking = masker.begin("acme")
+    assert "536904399" not in json.dumps(masking.mask({"stop": "536904399", "messages": messages}))
+    assert masking.counts == {"us_ssn": 5}
+
+
+def test_each_turn_masks_to_a_prefix_of_the_next(masker, send):
+    texts = ["order 536904399", send(ADDRESS).sent, "SSN 536904399", ADDRESS, "536904399", ADDRESS]
+    messages = [{"role": "user", "content": text} for text in texts]
+    whole = masker.begin("acme").mask({"messages": messages})["messages"]
+    for length in range(len(messages)):
+        assert masker.begin("acme").mask({"messages": messages[:length]})["messages"] == whole[:length]
+
+
+def test_replayed_reasoning_keeps_its_placeholders(send):
+    masker = Masker(b"secret", patterns={"tag": r"[0-9a-f]{12}"})
+    placeholder = send(ADDRESS, masker=masker).sent
+    details = [{"text": f"Write to {placeholder}."}, {"text": f"{placeholder} is {ADDRESS}"}]
+    masked = masker.begin("acme").mask({"messages": [{"content": ADDRESS}, {"reasoning_details": details}]})
+    assert masked["messages"][1]["reasoning_details"] == [
+        details[0],
+        {"text": f"{placeholder} is {placeholder}"},
+    ]
+
+
+def test_masking_again_does_not_count_twice(masker):
+    masking, body = masker.begin("acme"), {"user": ADDRESS}
+    assert masking.mask(body) == masking.mask(body)
+    assert masking.counts == {"email": 1}
+
+
+FIELDS = st.sampled_from(sorted({*layout.REQUEST, *layout.MESSAGE, "function", "arguments", "text", "other"}))
+SHAPES = st.recursive(
+    st.none() | st.booleans() | st.integers(-9, 9) | st.sampled_from(["", "plain", '{"a', "\\"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(FIELDS, inner, max_size=3),
+    max_leaves=12,
+)
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(SHAPES, st.dictionaries(FIELDS, SHAPES, max_size=3))
+def test_any_shape_without_identifiers_passes_unchanged(masker, messages, fields):
+    body = fields | {"messages": messages}
+    assert masker.begin("acme").mask(copy.deepcopy(body)) == body
+
+
+@pytest.mark.parametrize("opening, closing", [("[", "]"), ('{"content":', "}")])
+def test_deep_nesting_is_masked(masker, send, opening, closing):
+    def nested(text):
+        return {"messages": json.loads(f'{opening * 500}"{text}"{closing * 500}')}
+
+    assert masker.begin("acme").mask(nested(ADDRESS)) == nested(send(ADDRESS).sent)
+
+
+def test_threads_can_share_a_new_masker(send):
+    masker, texts = Masker(b"secret"), [f"user{n}@example.com +1 415 555 {2000 + n}" for n in range(64)]
+    with ThreadPoolExecutor(8) as pool:
+        together = list(pool.map(lambda text: send(text, masker=masker).sent, texts))
+    assert together == [send(text, masker=masker).sent for text in texts]
+
+
+def test_a_gateway_that_masks_nothing_loads_no_heavy_library():
+    code = "import sys, gateway.privacy; gateway.privacy.Masker(b''); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"re2", "stdnum", "phonenumbers"} & set(loaded.split())
