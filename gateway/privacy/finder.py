@@ -58,6 +58,12 @@ class Finder:
                     yield lookalike
                     covered = lookalike.end
 
+    def can_skip_json(self, text: str) -> bool:
+        """Whether JSON text is known to hold nothing, without the cost of unescaping it."""
+        # Other escapes stand for characters that no built-in rule looks for.
+        may_hide_something = "\\u" in text or "\\/" in text or self._catalogue.custom or self._key_samples
+        return not (may_hide_something or len(text) > WINDOW or self._catalogue.signs_in(text))
+
     def _read(self, text: str, signs: Collection[str]) -> Iterator[Finding]:
         for kind, regexp in self._catalogue.custom.items():
             if regexp.pattern in signs:

@@ -106,7 +106,7 @@ class Masking:
             if holds is STRUCTURE or holds is MEDIA:
                 return value
             if holds is JSON_TEXT:
-                return mask_json(value, self._text)
+                return self._json_text(value)
             return self._model_text(value) if holds is MODEL_TEXT else self._text(value)
         if isinstance(holds, dict):
             if isinstance(value, dict):
@@ -130,13 +130,16 @@ class Masking:
     def _data(self, value: Any) -> Any:
         """Mask a schema or any other free-form value: its keys, strings and numbers."""
         text = msgspec.json.encode(value).decode()
-        masked = mask_json(text, self._text)
+        masked = self._json_text(text)
         if masked == text:
             return value
         if not isinstance(value, msgspec.Raw):
             with suppress(ValueError, RecursionError):  # a Raw inside it may hold what Python cannot
                 return msgspec.json.decode(masked)
         return msgspec.Raw(masked.encode())
+
+    def _json_text(self, text: str) -> str:
+        return text if self._finder.can_skip_json(text) else mask_json(text, self._text)
 
     def _model_text(self, text: str) -> str:
         pieces: list[str] = []
