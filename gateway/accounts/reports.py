@@ -1,0 +1,204 @@
+"""Reads the books, as plain data for the API, the CLI and the console: ISO times, money as decimal text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import asdict
+from sqlalchemy import ColumnElement, Connection, Select, func, select
+
+from gateway import jsontext
+from gateway.accounts import clock
+from gateway.accounts.books import SELECT_TOTALS
+from gateway.accounts.database import Database
+from gateway.accounts.directory import find_organisation
+from gateway.accounts.entries import Record
+from gateway.accounts.heartbeat import LEASE
+from gateway.accounts.quota import Budget, Quota, Totals
+from gateway.accounts.tables import hourly, keys, ledger, organisations, usage, workers
+from gateway.config import Limits
+from gateway.errors import InvalidRequest
+from gateway.money import format_amount
+
+View = dict[str, Any]
+
+GROUPS: dict[str, ColumnElement[Any]] = {
+    "organisation": hourly.c.organisation,
+    "key": hourly.c.key_id,
+    "model": hourly.c.model,
+    "day": hourly.c.hour - hourly.c.hour % clock.DAY,
+    "hour": hourly.c.hour,
+}
+_PAGE = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """Which requests to look at, by when they started: `since` included, `until` not."""
+
+    organisation: str | None = None
+    key: str | None = None
+    model: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+
+class Reports:
+    def __init__(self, database: Database, defaults: Limits) -> None:
+        self._database, self._defaults = database, defaults
+
+    def organisations(self) -> list[View]:
+        query = SELECT_TOTALS.order_by(organisations.c.folded_name)
+        return [self._organisation_view(row) for row in self._rows(query)]
+
+    def organisation(self, name: str) -> View:
+        return self._organisation_view(
+            self._rows(SELECT_TOTALS.where(organisations.c.name == self._name(name)))[0]
+        )
+
+    def keys(self, organisation: str | None = None) -> list[View]:
+        query = select(keys).order_by(keys.c.organisation, keys.c.created_at)
+        if organisation is not None:
+            query = query.where(keys.c.organisation == self._name(organisation))
+        return [_key_view(row) for row in self._rows(query)]
+
+    def ledger(self, organisation: str, limit: int | None = None, *, charges: bool = True) -> Iterator[View]:
+        """Newest first; without `charges`, only what operators entered."""
+        query = select(ledger).where(ledger.c.organisation == self._name(organisation))
+        if not charges:
+            query = query.where(ledger.c.generation_id.is_(None))
+        for row in self._newest_first(query, ledger.c.id, limit):
+            yield {
+                "time": clock.iso(row.created_at),
+                "amount": format_amount(row.amount),
+                "generation_id": row.generation_id,
+                "note": row.note,
+            }
+
+    def record(self, id: str, organisation: str | None = None) -> View | None:
+        """One record, by its generation id or the id of its reply."""
+        id = id.strip().lower().removeprefix("msg_").removeprefix("chatcmpl-")
+        if not (id.isascii() and id.isalnum()):
+            return None
+        query = self._within(select(usage).where(usage.c.id == id), usage, Scope(organisation))
+        return next((_record_view(row._asdict()) for row in self._rows(query)), None)
+
+    def records(self, scope: Scope, limit: int | None = None) -> Iterator[View]:
+        """Newest first, read a page at a time."""
+        query = self._within(select(usage), usage, scope)
+        if scope.since is not None:
+            query = query.where(usage.c.id >= clock.first_id_at(scope.since))
+        if scope.until is not None:
+            query = query.where(usage.c.id < clock.first_id_at(scope.until))
+        return (_record_view(row._asdict()) for row in self._newest_first(query, usage.c.id, limit))
+
+    def sums(self, scope: Scope, by: Sequence[str] = ()) -> list[View]:
+        """A row for each combination of the named GROUPS; with none, one row for everything."""
+        if any(moment and moment % clock.HOUR for moment in (scope.since, scope.until)):
+            raise InvalidRequest("Usage is summed by the hour: give a date or a whole hour (UTC).")
+        groups = [GROUPS[name].label(name) for name in by]
+        totals = [func.coalesce(func.sum(c), 0).label(c.name) for c in hourly.columns if not c.primary_key]
+        query = self._within(select(*groups, *totals).group_by(*groups).order_by(*groups), hourly, scope)
+        if scope.since is not None:
+            query = query.where(hourly.c.hour >= scope.since)
+        if scope.until is not None:
+            query = query.where(hourly.c.hour < scope.until)
+        return [_sum_view(row, by) for row in self._rows(query)]
+
+    def backend_states(self) -> list[dict[str, str]]:
+        """For each living worker, every back end's state as it sees it."""
+        query = select(workers.c.backends).where(workers.c.seen_at >= clock.now() - LEASE)
+        return [jsontext.ANY.decode(row.backends) for row in self._rows(query)]
+
+    def _rows(self, query: Select[Any]) -> Sequence[Any]:
+        def read(connection: Connection) -> Sequence[Any]:
+            return connection.execute(query).all()
+
+        return self._database.read(read)
+
+    def _newest_first(self, query: Select[Any], id: ColumnElement[Any], limit: int | None) -> Iterator[Any]:
+        page = query = query.order_by(id.desc())
+        while limit is None or limit > 0:
+            rows = self._rows(page.limit(min(limit or _PAGE, _PAGE)))
+            yield from rows
+            if len(rows) < _PAGE:
+                return
+            page, limit = query.where(id < rows[-1].id), limit and limit - _PAGE
+
+    def _name(self, organisation: str) -> str:
+        return str(self._database.read(lambda connection: find_organisation(connection, organisation)).name)
+
+    def _within(self, query: Select[Any], table: Any, scope: Scope) -> Select[Any]:
+        organisation = None if scope.organisation is None else self._name(scope.organisation)
+        for column, wanted in (("organisation", organisation), ("key_id", scope.key), ("model", scope.model)):
+            if wanted is not None:
+                query = query.where(table.c[column] == wanted)
+        return query
+
+    def _organisation_view(self, row: Any) -> View:
+        now = clock.now()
+        totals = Totals(*row)
+        quota = Quota(totals, self._defaults, now)
+        return {
+            "name": totals.name,
+            "state": "suspended" if totals.suspended else "active",
+            "concurrency": quota.concurrency,
+            "requests_per_minute": quota.request_limit,
+            "tokens_per_minute": quota.token_limit,
+            "in_flight": totals.in_flight,
+            "balance": _amount(totals.balance),
+            "reserved": format_amount(totals.reserved),
+            "monthly_budget": _amount(totals.monthly_budget),
+            "month_spent": format_amount(totals.spent(now)),
+        }
+
+
+def record_view(record: Record) -> View:
+    return _record_view(asdict(record))
+
+
+def _record_view(view: View) -> View:
+    view["started_at"] = clock.iso(view["started_at"])
+    view["cost"] = format_amount(view["cost"])
+    view["masked"] = jsontext.ANY.decode(view["masked"]) if view["masked"] else {}
+    return {"generation_id": view.pop("id")} | view
+
+
+def _key_view(key: Any) -> View:
+    now = clock.now()
+    expired = key.expires_at is not None and key.expires_at <= now
+    return {
+        "id": key.id,
+        "organisation": key.organisation,
+        "name": key.name,
+        "ends_with": key.hint,
+        "state": "revoked" if key.revoked_at else "expired" if expired else "active",
+        "created_at": clock.iso(key.created_at),
+        "expires_at": key.expires_at and clock.iso(key.expires_at),
+        "models": key.models and jsontext.ANY.decode(key.models),
+        "monthly_budget": _amount(key.monthly_budget),
+        "month_spent": format_amount(Budget(key.monthly_budget, key.month, key.month_spent, 0).spent(now)),
+    }
+
+
+def _sum_view(row: Any, by: Sequence[str]) -> View:
+    view = {name: getattr(row, name) for name in by}
+    if "day" in view:
+        view["day"] = clock.iso(view["day"])[:10]
+    if "hour" in view:
+        view["hour"] = clock.iso(view["hour"])
+    answered = int(row.answered)
+    return view | {
+        "requests": int(row.requests),
+        "failed": int(row.requests) - answered,
+        "input_tokens": int(row.input_tokens),
+        "cached_tokens": int(row.cached_tokens),
+        "output_tokens": int(row.output_tokens),
+        "cost": format_amount(int(row.cost)),
+        "mean_first_token_ms": int(row.first_token_ms) // answered if answered else None,
+        "mean_duration_ms": int(row.duration_ms) // answered if answered else None,
+    }
+
+
+def _amount(amount: int | None) -> str | None:
+    return None if amount is None else format_amount(amount)

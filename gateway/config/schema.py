@@ -1,0 +1,205 @@
+"""The one schema that the environment, the TOML file and a host app's mapping all pass."""
+
+import dataclasses
+import ipaddress
+import tomllib
+import typing
+from importlib import resources
+from typing import Any
+from urllib.parse import urlsplit
+
+from marshmallow import Schema, ValidationError, fields, post_load, validate
+
+from gateway.config.fields import (
+    HEADER_NAME,
+    HEADER_VALUE,
+    Aliases,
+    Amount,
+    BaseUrl,
+    Choice,
+    DatabaseUrl,
+    OneOrMany,
+    Switch,
+    Whole,
+    positive,
+    seconds,
+)
+from gateway.config.settings import Backend, Limits, Model, Profile, Settings, Timeouts
+from gateway.money import Price
+
+PROFILES = tomllib.loads(resources.files(__package__).joinpath("profiles.toml").read_text())
+
+_OWN_NETWORKS = [
+    ipaddress.ip_network(network)
+    for network in ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "::1", "fc00::/7")
+]
+# The relay decides these for each request; a fixed value would defeat routing, limits or metering.
+_RESERVED_BODY_FIELDS = ("model", "messages", "stream", "max_tokens", "max_completion_tokens", "n")
+_BACKEND_NAME = validate.Regexp(r"[A-Za-z0-9_.-]+\Z", error="Use letters, digits, '.', '_' and '-'.")
+_LONG_SECRET = validate.Length(min=12, error="Must have at least {min} characters.")
+
+
+def _profile_field(annotation: Any) -> fields.Field[Any]:
+    if typing.get_origin(annotation) is typing.Literal:
+        return Choice(typing.get_args(annotation))
+    by_type: dict[str, fields.Field[Any]] = {
+        "bool": Switch(),
+        "int": Whole(validate=validate.Range(0)),
+        "str": fields.String(),
+        "Sequence": OneOrMany(fields.String()),
+        "Mapping": fields.Dict(),
+    }
+    return by_type[annotation.__name__]
+
+
+ProfileSchema = Schema.from_dict(
+    {each.name: _profile_field(each.type) for each in dataclasses.fields(Profile) if each.name != "kind"}
+)
+
+
+class TimeoutsSchema(Schema):
+    connect = seconds()
+    first_token = seconds()
+    silence = seconds()
+
+
+class LimitsSchema(Schema):
+    concurrency = positive()
+    requests_per_minute = positive()
+    tokens_per_minute = positive()
+
+
+class BackendSchema(Schema):
+    url = BaseUrl(required=True)
+    key = OneOrMany(fields.String(validate=HEADER_VALUE), load_default=list)
+    kind = Choice(tuple(PROFILES), load_default="generic")
+    mask = Switch()
+    enabled = Switch(load_default=True)
+    headers = fields.Dict(
+        fields.String(validate=HEADER_NAME), fields.String(validate=HEADER_VALUE), load_default=dict
+    )
+    body = fields.Dict(
+        fields.String(validate=validate.NoneOf(_RESERVED_BODY_FIELDS, error="The gateway sets this field.")),
+        load_default=dict,
+    )
+    timeouts = fields.Nested(TimeoutsSchema, load_default=dict)
+    profile = fields.Nested(ProfileSchema, load_default=dict)
+
+
+class PriceSchema(Schema):
+    input = Amount(required=True)
+    cached_input = Amount()
+    output = Amount(required=True)
+
+    @post_load
+    def build(self, price: dict[str, int], **_: Any) -> Price:
+        return Price(price["input"], price.get("cached_input", price["input"]), price["output"])
+
+
+class ModelSchema(Schema):
+    backends = OneOrMany(fields.String(), validate=validate.Length(min=1))
+    name = fields.String()
+    names = fields.Dict(fields.String(), fields.String())
+    window = positive()
+    max_output = positive()
+    vision = Switch()
+    price = fields.Nested(PriceSchema)
+    fallbacks = OneOrMany(fields.String())
+    tokenizer = fields.String()
+
+
+class MaskingSchema(Schema):
+    off = OneOrMany(fields.String())
+    patterns = fields.Dict(fields.String(), fields.String())
+
+
+class SettingsSchema(Schema):
+    backends = fields.Dict(
+        fields.String(validate=_BACKEND_NAME), fields.Nested(BackendSchema), load_default=dict
+    )
+    models = fields.Dict(fields.String(), fields.Nested(ModelSchema), load_default=dict)
+    aliases = Aliases()
+    default_model = fields.String(load_default=None)
+    limits = fields.Nested(LimitsSchema, load_default=dict)
+    timeouts = fields.Nested(TimeoutsSchema, load_default=dict)
+    masking = fields.Nested(MaskingSchema, load_default=dict)
+    database_url = DatabaseUrl(required=True)
+    api_key = fields.String(load_default=None, validate=HEADER_VALUE)
+    secret = fields.String(load_default=None, validate=_LONG_SECRET)
+    admin_secret = fields.String(load_default=None, validate=_LONG_SECRET)
+    metrics_token = fields.String(load_default=None, validate=[_LONG_SECRET, HEADER_VALUE])
+    host = fields.String(load_default="127.0.0.1")
+    port = Whole(load_default=8000, validate=validate.Range(1, 65_535))
+    workers = Whole(load_default=1, validate=validate.Range(1))
+    public_url = BaseUrl(load_default=None)
+    ping_interval = fields.Float(load_default=15.0, validate=validate.Range(0.05))
+    keep_alive_after = fields.Float(load_default=None, validate=validate.Range(0.05))
+    client_timeout = fields.Float(load_default=60.0, validate=validate.Range(0.05))
+    shutdown_grace = fields.Float(load_default=25.0, validate=validate.Range(0))
+
+    @post_load
+    def build(self, data: dict[str, Any], **_: Any) -> Settings:
+        timeouts, masking = data.pop("timeouts"), data.pop("masking")
+        backends = {name: _backend(name, given, timeouts) for name, given in data.pop("backends").items()}
+        models = {id: _model(id, given, backends) for id, given in data.pop("models").items()}
+        settings = Settings(
+            backends=backends,
+            models=models,
+            aliases=data.pop("aliases", {}),
+            limits=Limits(**data.pop("limits")),
+            masking_off=masking.get("off", ()),
+            masking_patterns=masking.get("patterns", {}),
+            **data,
+        )
+        _check_model_references(settings)
+        return settings
+
+
+def _backend(name: str, given: dict[str, Any], timeouts: dict[str, float]) -> Backend:
+    profile = Profile(given["kind"], **PROFILES[given["kind"]] | given["profile"])
+    return Backend(
+        name=name,
+        url=given["url"],
+        keys=given["key"],
+        profile=profile,
+        timeouts=Timeouts(**timeouts | given["timeouts"]),
+        mask=given.get("mask", profile.hosted or not _is_own_host(given["url"])),
+        enabled=given["enabled"],
+        headers=given["headers"],
+        body=given["body"],
+    )
+
+
+def _is_own_host(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return any(address in network for network in _OWN_NETWORKS)
+
+
+def _model(id: str, given: dict[str, Any], backends: dict[str, Backend]) -> Model:
+    name, names = given.pop("name", id), given.pop("names", {})
+    if "backends" not in given and len(backends) > 1:
+        raise ValidationError("Say which back ends serve this model.", f"models.{id}.backends")
+    serving = given.pop("backends", list(backends))
+    for backend in serving:
+        if backend not in backends:
+            raise ValidationError(f"There is no back end named {backend!r}.", f"models.{id}.backends")
+    if strays := names.keys() - serving:
+        raise ValidationError(f"{min(strays)!r} is not one of this model's back ends.", f"models.{id}.names")
+    return Model(id, {backend: names.get(backend, name) for backend in serving}, **given)
+
+
+def _check_model_references(settings: Settings) -> None:
+    if not settings.models:
+        return  # the catalogue is whatever the back ends list
+    known = {*settings.models, settings.default_model}
+    known |= {f"{model.id}@{backend}" for model in settings.models.values() for backend in model.backends}
+    references = [(f"aliases.{pattern}", target) for pattern, target in settings.aliases.items()]
+    for model in settings.models.values():
+        references += [(f"models.{model.id}.fallbacks", target) for target in model.fallbacks]
+    for path, target in references:
+        if target not in known:
+            raise ValidationError(f"There is no model named {target!r}.", path)

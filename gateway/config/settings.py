@@ -1,0 +1,109 @@
+"""Checked settings, as the rest of the gateway reads them. docs/configuration.md explains each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from gateway.money import Price
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """What one kind of back end takes and how it answers. The defaults are the `generic` kind."""
+
+    kind: str = "generic"
+    hosted: bool = False
+    key_header: str = "authorization"
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    stream_options: bool = True
+    top_k: bool = False
+    thinking_off: Mapping[str, Any] = field(default_factory=dict)
+    reasoning_back: Literal[
+        "none", "reasoning", "reasoning_content", "reasoning_details", "thought_signature"
+    ] = "none"
+    reasoning_counted_apart: bool = False
+    stop_limit: int = 0
+    system_messages: Literal["anywhere", "leading", "none"] = "leading"
+    alternate_roles: bool = False
+    forced_tool: Literal["named", "required", "without_thinking", "response_format"] = "named"
+    tool_ids: Literal["any", "max_40", "exactly_9"] = "any"
+    schema_drop: Sequence[str] = ()
+    schema_needs_properties: bool = False
+    response_format: Literal["json_schema", "json_object"] = "json_schema"
+    pdf_files: bool = False
+    prefill: Literal["as_is", "continue_final_message", "prefix", "instruct"] = "as_is"
+    prefill_echoed: bool = False
+    prefill_path: str = ""
+    count_path: str = ""
+    truncates_silently: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Timeouts:
+    connect: float = 5
+    first_token: float = 600
+    silence: float = 600
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """For an organisation that has none of its own."""
+
+    concurrency: int = 8
+    requests_per_minute: int = 600
+    tokens_per_minute: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Backend:
+    name: str
+    url: str = field(repr=False)
+    keys: Sequence[str] = field(repr=False)
+    profile: Profile
+    timeouts: Timeouts
+    mask: bool
+    enabled: bool
+    headers: Mapping[str, str] = field(repr=False)
+    body: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    id: str
+    backends: Mapping[str, str]  # each back end's name, and its own name for this model
+    window: int | None = None
+    max_output: int = 32_768
+    vision: bool = True
+    price: Price | None = None
+    fallbacks: Sequence[str] = ()
+    tokenizer: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    backends: Mapping[str, Backend]
+    models: Mapping[str, Model]
+    aliases: Mapping[str, str]
+    default_model: str | None
+    limits: Limits
+    masking_off: Sequence[str]
+    masking_patterns: Mapping[str, str]
+    database_url: str = field(repr=False)
+    api_key: str | None = field(repr=False)
+    secret: str | None = field(repr=False)
+    admin_secret: str | None = field(repr=False)
+    metrics_token: str | None = field(repr=False)
+    host: str
+    port: int
+    workers: int
+    public_url: str | None
+    ping_interval: float
+    keep_alive_after: float | None
+    client_timeout: float
+    shutdown_grace: float
+
+    @property
+    def url(self) -> str:
+        """Where clients reach the gateway, as far as it can know."""
+        host = "127.0.0.1" if self.host in ("0.0.0.0", "::") else self.host
+        return self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
