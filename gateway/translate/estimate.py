@@ -34,7 +34,9 @@ def count_prompt(body: Mapping[str, Any], count_text: Callable[[str], int] = est
     """Count a request of any shape. `count_text` gets the text in batches of at most BATCH_CHARACTERS."""
     pieces = list(_request(body))
     fixed = sum(piece for piece in pieces if isinstance(piece, int))
-    return fixed + sum(map(count_text, _batches(piece for piece in pieces if isinstance(piece, str))))
+    batches = _batches(piece for piece in pieces if isinstance(piece, str))
+    # Tokenizers refuse half a surrogate pair.
+    return fixed + sum(count_text(batch.encode(errors="replace").decode()) for batch in batches)
 
 
 def _request(body: Mapping[str, Any]) -> Iterator[Piece]:
