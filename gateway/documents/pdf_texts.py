@@ -79,5 +79,5 @@ def _fingerprint(data: str) -> bytes:
     digest = hashlib.sha256()
     for start in range(0, len(data), HASHED_AT_ONCE):
         digest.update(data[start : start + HASHED_AT_ONCE].encode("ascii", "replace"))
-        time.sleep(0)  # lets other greenlets run
+        time.sleep(0.0001)  # lets other greenlets run; with 0, gevent need not look at its sockets
     return digest.digest()
