@@ -32,9 +32,9 @@ class Profile:
     response_format: Literal["json_schema", "json_object"] = "json_schema"
     pdf_files: bool = False
     prefill: Literal["as_is", "continue_final_message", "prefix", "instruct"] = "as_is"
-    prefill_echoed: bool = False
+    prefill_echoed: Literal["never", "unstreamed", "always"] = "never"
     prefill_path: str = ""
-    count_path: str = ""
+    count_paths: Sequence[str] = ()
     truncates_silently: bool = False
 
 

@@ -7,7 +7,7 @@ import msgspec
 
 from gateway.translate.text_tokens import estimate_text
 
-__all__ = ["count_prompt", "estimate_text"]
+__all__ = ["count_prompt", "estimate_text", "media_tokens"]
 
 # What a chat template adds, in the ChatML style that most open models use.
 REPLY_OPENING_TOKENS = 3
@@ -37,6 +37,12 @@ def count_prompt(body: Mapping[str, Any], count_text: Callable[[str], int] = est
     batches = _batches(piece for piece in pieces if isinstance(piece, str))
     # Tokenizers refuse half a surrogate pair.
     return fixed + sum(count_text(batch.encode(errors="replace").decode()) for batch in batches)
+
+
+def media_tokens(body: Mapping[str, Any]) -> int:
+    """The part of a count that is a flat guess for images and the like."""
+    parts = (part for message in body["messages"] for part in _items(message.get("content")))
+    return IMAGE_TOKENS * sum(isinstance(part, dict) and part.get("type") in MEDIA_PARTS for part in parts)
 
 
 def _request(body: Mapping[str, Any]) -> Iterator[Piece]:

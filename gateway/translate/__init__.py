@@ -1,0 +1,1 @@
+"""Messages and Chat Completions, to a back end and back. No I/O, no Flask."""

@@ -1,0 +1,115 @@
+"""The bulky parts of a Messages request, checked while they are parsed, in one pass."""
+
+from typing import Any, TypedDict
+
+import msgspec
+from msgspec import Raw, Struct
+
+_NULL = Raw(b"null")
+
+
+class Source(Struct, gc=False):
+    type: str | None = None
+    media_type: str | None = None
+    data: str | None = None
+    url: str | None = None
+    content: "str | list[Block] | None" = None
+
+
+class Block(Struct, gc=False):
+    """A block of any type, so that one of a type that we do not know can become a note."""
+
+    type: str
+    text: str | None = None
+    content: "str | list[Block] | dict[str, Raw] | None" = None
+    source: Source | str | None = None
+    title: str | None = None
+    context: str | None = None
+    id: str | None = None
+    name: str | None = None
+    input: Raw = Raw()
+    tool_use_id: str | None = None
+    tool_name: str | None = None
+    is_error: bool | None = None
+    thinking: str | None = None
+    signature: str | None = None
+
+    def __post_init__(self) -> None:
+        # msgspec adds the path to these.
+        if self.type == "tool_use":
+            if not (self.id and self.name):
+                raise ValueError("A tool_use block needs an id and a name")
+            if present(self.input) and not is_object(self.input):
+                raise ValueError("A tool_use block's input must be an object")
+        elif self.type == "tool_result":
+            if not self.tool_use_id:
+                raise ValueError("A tool_result block needs a tool_use_id")
+            if isinstance(self.content, dict):
+                raise ValueError("A tool_result block's content must be a string or a list of blocks")
+        elif self.type == "text" and self.text is None:
+            raise ValueError("A text block needs its text")
+
+
+class Message(Struct, gc=False):
+    content: str | list[Block]
+    role: str | None = None
+
+
+class Tool(Struct, gc=False):
+    name: str | None = None
+    type: str | None = None
+    description: str | None = None
+    input_schema: Raw = Raw()
+    strict: bool | None = None
+    defer_loading: bool | None = None
+    eager_input_streaming: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.type in (None, "custom") and not self.name:
+            raise ValueError("A tool needs a name")
+        if present(self.input_schema) and not is_object(self.input_schema):
+            raise ValueError("A tool's input_schema must be an object")
+
+
+class Format(Struct, gc=False):
+    type: str | None = None
+    schema: Raw = Raw()
+
+    def __post_init__(self) -> None:
+        if not is_object(self.schema):
+            raise ValueError("An output format needs a JSON Schema object as its schema")
+
+
+class OutputConfig(Struct, gc=False):
+    effort: Any = None
+    format: Format | None = None
+
+
+class Body(TypedDict, total=False):
+    """Fields that are not named here are skipped unread. marshmallow checks those typed Any."""
+
+    messages: list[Message] | None
+    system: str | list[Block] | None
+    tools: list[Tool] | None
+    output_config: OutputConfig | None
+    output_format: Format | None
+    model: Any
+    max_tokens: Any
+    stream: Any
+    temperature: Any
+    top_p: Any
+    top_k: Any
+    stop_sequences: Any
+    tool_choice: Any
+    thinking: Any
+
+
+BODY = msgspec.json.Decoder(Body)
+
+
+def present(value: Raw) -> bool:
+    return bool(value) and value != _NULL
+
+
+def is_object(value: Raw) -> bool:
+    return bool(value) and memoryview(value)[0] == ord("{")

@@ -1,0 +1,183 @@
+"""The system prompt and the turns as chat messages.
+
+Nothing that is written for a turn depends on later turns, so a back end's prefix cache holds.
+"""
+
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+
+from gateway import jsontext
+from gateway.errors import InvalidRequest
+from gateway.translate.attachments import Piece, note
+from gateway.translate.messages import signature
+from gateway.translate.messages.blocks import Block, Message, present
+from gateway.translate.messages.content import GAP, Content, joined
+from gateway.translate.messages.tools import backend_id, backend_name
+from gateway.translate.terms import Json, Plan
+
+# Claude Code changes this line from request to request.
+_BILLING_HEADER = "x-anthropic-billing-header:"
+_BILLING_LINE = re.compile(rf"^{_BILLING_HEADER}.*\n?", re.MULTILINE)
+# What Gemini's documentation says to send with a call that it did not make itself.
+_UNSIGNED_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+class History:
+    def __init__(self, plan: Plan) -> None:
+        self.messages: list[Json] = []
+        self.content = Content(plan)
+        self._plan, self._profile = plan, plan.terms.backend.profile
+        self._alternate = self._profile.alternate_roles or "repeated_roles" in plan.terms.refused
+        self._system_messages = (
+            "none" if "system_role" in plan.terms.refused else self._profile.system_messages
+        )
+        self._unanswered: list[str] = []
+
+    def write(
+        self, system: str | list[Block] | None, turns: Sequence[Message], instruction: str = ""
+    ) -> None:
+        if prompt := GAP.join(filter(None, [self._system_text(system), instruction])):
+            self._add_system(prompt, allowed=self._system_messages != "none")
+        before = [message["content"] for message in self.messages]
+        # Results must follow their calls directly, so each side's run of turns is taken as a whole.
+        for is_assistant, run in itertools.groupby(turns, lambda turn: turn.role == "assistant"):
+            if is_assistant:
+                self._add_assistant(run)
+            else:
+                self._add_client_turns(run)
+        self._add_results({})
+        if [message["content"] for message in self.messages[:2]] == before and not self._plan.unread_pdfs:
+            raise InvalidRequest("messages: every turn is empty.")
+
+    def add_user(self, pieces: Iterable[Piece]) -> None:
+        if not (content := joined(pieces)):
+            return
+        if self._alternate and self.messages:
+            last = self.messages[-1]
+            if last["role"] == "user":
+                last["content"] = joined([*_pieces(last["content"]), *_pieces(content)])
+                return
+            if last["role"] == "tool":
+                self.messages.append({"role": "assistant", "content": "(Results received.)"})
+        self.messages.append({"role": "user", "content": content})
+
+    def _system_text(self, content: str | list[Block] | None) -> str:
+        if isinstance(content, list):
+            self._plan.left_out.update(block.type[:64] for block in content if block.type != "text")
+            texts = [block.text or "" for block in content if block.type == "text"]
+        else:
+            texts = [content or ""]
+        kept = (_BILLING_LINE.sub("", text) if _BILLING_HEADER in text else text for text in texts)
+        return GAP.join(filter(None, kept))
+
+    def _add_system(self, text: str, *, allowed: bool) -> None:
+        if allowed:
+            self.messages.append({"role": "system", "content": text})
+        else:
+            self.add_user([f"<system>\n{text}\n</system>"])
+
+    def _add_client_turns(self, turns: Iterable[Message]) -> None:
+        awaited = set(self._unanswered)
+        results: dict[str, Block] = {}
+        others: list[str | list[Piece]] = []  # a system turn's text, or a user turn's pieces
+        for turn in turns:
+            if turn.role == "system":
+                others.append(self._system_text(turn.content))
+            elif isinstance(turn.content, str):
+                others.append([turn.content])
+            else:
+                pieces: list[Piece] = []
+                others.append(pieces)
+                for block in turn.content:
+                    if block.type != "tool_result":
+                        pieces += self.content.of_block(block)
+                    elif block.tool_use_id in awaited and block.tool_use_id not in results:
+                        results[block.tool_use_id] = block
+                    else:  # back ends refuse a result without its call
+                        pieces += ["[Result of an earlier tool call]", *self._result(block)]
+        self.add_user(self._add_results(results))
+        for other in others:
+            if isinstance(other, list):
+                self.add_user(other)
+            elif other:
+                self._add_system(other, allowed=self._system_messages == "anywhere")
+
+    def _add_results(self, results: dict[str, Block]) -> list[Piece]:
+        """One message for each call, in the calls' order. Returns what tool messages cannot hold."""
+        attached: list[Piece] = []
+        for id in self._unanswered:
+            call_id = backend_id(id, self._profile)
+            if result := results.get(id):
+                texts = []
+                for piece in self._result(result):
+                    if isinstance(piece, dict):
+                        attached += [f"[Attached to the result of tool call {call_id}]", piece]
+                        texts.append("[An attachment follows in the next message.]")
+                    elif piece:
+                        texts.append(piece)
+                text = GAP.join(texts) or "(no output)"
+            else:
+                text = note(self._plan, "tool_result", "The result", "the client sent none")
+            self.messages.append({"role": "tool", "tool_call_id": call_id, "content": text})
+        self._unanswered = []
+        return attached
+
+    def _result(self, result: Block) -> list[Piece]:
+        pieces = [result.content] if isinstance(result.content, str) else self.content.pieces(result.content)
+        return ["[The tool reported an error]", *pieces] if result.is_error else [*pieces]
+
+    def _add_assistant(self, turns: Iterable[Message]) -> None:
+        texts: list[str] = []
+        calls: list[Block] = []
+        thoughts: list[Block] = []
+        for turn in turns:
+            for block in turn.content if isinstance(turn.content, list) else [Block("text", turn.content)]:
+                if block.type == "text":
+                    texts.append(block.text or "")
+                elif block.type == "tool_use":
+                    calls.append(block)
+                elif block.type == "thinking":
+                    thoughts.append(block)
+                else:
+                    texts += map(self._assistant_text, self.content.of_block(block))
+        text = GAP.join(filter(None, texts))
+        if not text and not calls:
+            return
+        message: Json = {"role": "assistant", "content": text}
+        if calls:
+            self._unanswered = [call.id or "" for call in calls]
+            message["tool_calls"] = [self._call(call) for call in calls]
+        if self._profile.reasoning_back != "none":
+            self._return_reasoning(message, thoughts)
+        self.messages.append(message)
+
+    def _assistant_text(self, piece: Piece) -> str:
+        if isinstance(piece, str):
+            return piece
+        return note(self._plan, "image", "An attachment", "an assistant turn holds only text")
+
+    def _call(self, call: Block) -> Json:
+        arguments = jsontext.compact(call.input) if present(call.input) else "{}"
+        function = {"name": backend_name(call.name or ""), "arguments": arguments}
+        return {"id": backend_id(call.id or "", self._profile), "type": "function", "function": function}
+
+    def _return_reasoning(self, message: Json, thoughts: list[Block]) -> None:
+        field, calls = self._profile.reasoning_back, message.get("tool_calls", [])
+        if field in ("reasoning", "reasoning_content"):
+            if thoughts or calls:  # DeepSeek wants the field on tool turns, even if empty
+                message[field] = "".join(thought.thinking or "" for thought in thoughts)
+            return
+        states = [signature.read(thought.signature, self._profile.kind) for thought in thoughts]
+        if details := [detail for state in states for detail in state.details]:
+            message["reasoning_details"] = details
+        if field == "thought_signature" and calls:
+            extras = {id: extra for state in states for id, extra in state.calls.items()}
+            for id, call in zip(self._unanswered, calls, strict=True):
+                if id in extras:
+                    call["extra_content"] = extras[id]
+            calls[0].setdefault("extra_content", _UNSIGNED_CALL)
+
+
+def _pieces(content: str | list[Json]) -> list[Piece]:
+    return [content] if isinstance(content, str) else [part.get("text", part) for part in content]

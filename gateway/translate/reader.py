@@ -1,0 +1,118 @@
+"""What reading an answer means in either dialect: its chunks, its end and its usage.
+
+A whole reply is a stream of one chunk.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from gateway import jsontext
+from gateway.errors import BackendComplaint, BackendFailed, PromptTooLong
+from gateway.translate.chunks import Choice, Counts, read_chunk
+from gateway.translate.estimate import estimate_text, media_tokens
+from gateway.translate.framing import DONE, Framing
+from gateway.translate.terms import Plan, ReplyTerms
+
+_FAILED_FINISHES = frozenset(
+    {"error", "abort", "aborted", "cancelled", "failed", "timeout", "network_error"}
+    | {"insufficient_system_resource", "malformed_function_call"}
+)
+_PIECES_KEPT = 256
+_SURELY_TRUNCATED = 0.5  # of the estimate, which is within 15%
+_SMALLEST_WINDOW = 2048
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int  # less the cached ones
+    cached_tokens: int
+    output_tokens: int
+    estimated: bool
+
+
+class Reader(ABC):
+    def __init__(self, plan: Plan, reply: ReplyTerms, choices: int = 1) -> None:
+        self.produced = False  # whether the model has generated anything
+        self.done = False  # whether the rest of the body is of no use
+        self.unfinished = choices
+        self._profile, self._body, self._reply = plan.terms.backend.profile, plan.body, reply
+        self._framing = Framing()
+        self._counts: Counts | None = None
+        self._generated: list[str] = []
+        self._generated_tokens = 0
+
+    def feed(self, data: bytes) -> bool:
+        """Read more of the body; whether that completed a chunk."""
+        chunks = self._framing.feed(data)
+        self._read(chunks)
+        return bool(chunks)
+
+    def finish(self, *, cut: bool = False) -> bytes:
+        """The body has ended, or was `cut`: the rest of the reply, or an error if the answer is not whole."""
+        if not self.done and not cut:
+            self._read(self._framing.end())
+            self.done = self.done or bool(self._framing.is_whole)
+        if not self.done and self.unfinished > 0:
+            raise BackendFailed("The back end's answer broke off before its end.")
+        if self._profile.truncates_silently and self._counts:
+            read, sent = self._counts.prompt, self._reply.prompt_tokens() - media_tokens(self._body)
+            if sent > _SMALLEST_WINDOW and 0 < read < sent * _SURELY_TRUNCATED:
+                raise PromptTooLong(sent, read, estimated=True)
+        return self._conclude()
+
+    def usage(self) -> Usage:
+        counts = self._counts or Counts()
+        prompt, output = counts.prompt, counts.output(self._profile.reasoning_counted_apart)
+        estimated = not prompt or (self.produced and not output)
+        if self.produced and not output:
+            output = max(self._generated_tokens + estimate_text("".join(self._generated)), 1)
+        return Usage(
+            (prompt or self._reply.prompt_tokens()) - counts.cached, counts.cached, output, estimated
+        )
+
+    @abstractmethod
+    def take(self) -> bytes:
+        """What can go to the client now."""
+
+    @abstractmethod
+    def _on_choices(self, choices: list[Choice], payload: bytes) -> None: ...
+
+    @abstractmethod
+    def _conclude(self) -> bytes: ...
+
+    def _count_generated(self, text: str) -> None:
+        if not text:
+            return
+        self.produced = True
+        self._generated.append(text)
+        if len(self._generated) > _PIECES_KEPT:
+            self._generated_tokens += estimate_text("".join(self._generated))
+            self._generated.clear()
+
+    def _read(self, payloads: list[bytes]) -> None:
+        for payload in payloads:
+            if payload == DONE:
+                self.done = True
+                return
+            chunk = read_chunk(payload)
+            if chunk.usage and chunk.usage.prompt_tokens is not None:
+                self._counts = chunk.usage
+            if chunk.choices:
+                self._check(chunk.choices)
+                self._on_choices(chunk.choices, payload)
+            elif self._framing.is_whole:
+                raise BackendFailed("The back end's reply has no choices.")
+            if self.done:
+                return
+
+    def _check(self, choices: list[Choice]) -> None:
+        for choice in choices:
+            if choice.error:
+                raise BackendComplaint(jsontext.encode({"error": choice.error}))
+            if self._framing.is_whole and not (choice.message or choice.delta):
+                raise BackendFailed("The back end's reply has no message.")
+            if choice.finish_reason:
+                choice.finish_reason = choice.finish_reason.lower()
+                if choice.finish_reason in _FAILED_FINISHES:
+                    raise BackendFailed(f"The back end gave up on its answer ({choice.finish_reason}).")
+                self.unfinished -= 1
