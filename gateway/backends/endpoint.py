@@ -1,0 +1,101 @@
+"""A back end as this worker knows it: its connections, its health, and each of its keys."""
+
+import hashlib
+import threading
+import time
+from functools import cached_property
+from urllib.parse import urlsplit
+
+from requests.utils import requote_uri
+
+from gateway.backends.adapter import Adapter
+from gateway.config import Backend
+
+_FIRST_REST, _LONGEST_REST = 2.0, 10.0  # seconds
+_TROUBLE_LASTS = 10.0
+
+
+class Site:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.is_tls = backend.url.startswith("https:")
+        self.endpoints = [Endpoint(self, key) for key in backend.keys or [""]]
+        self.listing: dict[str, int | None] | None = None  # its models and their windows
+        self.rests_until = 0.0
+        self._rest = 0.0
+        self._state = "unknown"
+        self._url = urlsplit(requote_uri(backend.url))
+        self.chat_url, self.models_url = self._under("/chat/completions"), self._under("/models")
+
+    @cached_property
+    def adapter(self) -> Adapter:
+        return Adapter(self.backend.url)
+
+    @property
+    def state(self) -> str:
+        """`up`, `failing`, `unreachable`, `disabled` or `unknown`."""
+        return self._state if self.backend.enabled else "disabled"
+
+    @property
+    def secrets(self) -> list[str]:
+        """What a client must never be shown."""
+        backend, url = self.backend, self._url
+        values = [value.removeprefix("Bearer ") for value in backend.headers.values()]
+        values += [pair.partition("=")[2] for pair in url.query.split("&")]
+        return [
+            *backend.keys,
+            *(value for value in values if len(value) >= 8),
+            url.netloc,
+            url.hostname or "",
+        ]
+
+    def url_from_root(self, path: str) -> str:
+        """For what servers keep beside /v1, such as /tokenize."""
+        return self._url._replace(path=self._url.path.removesuffix("/v1") + path).geturl()
+
+    def answered(self, *, well: bool = True) -> None:
+        self.rests_until = self._rest = 0.0
+        self._state = "up" if well else "failing"
+
+    def unreachable(self, *, rest: bool = True) -> None:
+        self._state, now = "unreachable", time.monotonic()
+        if rest and now >= self.rests_until:  # calls that fail together count once
+            self._rest = min(self._rest * 2 or _FIRST_REST, _LONGEST_REST)
+            self.rests_until = now + self._rest
+
+    def _under(self, path: str) -> str:
+        return self._url._replace(path=self._url.path + path).geturl()
+
+
+class Endpoint:
+    """A back end with one of its keys: the unit that load is spread over."""
+
+    def __init__(self, site: Site, key: str) -> None:
+        backend = site.backend
+        self.site = site
+        self.identity = hashlib.sha256(f"{backend.name} {key}".encode()).digest()
+        self.in_flight = 0
+        self.troubled_until = 0.0
+        self._lock = threading.Lock()
+        headers = {"content-type": "application/json", "user-agent": "messages-gateway"}
+        if key:
+            name = backend.profile.key_header.lower()
+            headers[name] = f"Bearer {key.removeprefix('Bearer ')}" if name == "authorization" else key
+        self.headers = headers | {name.lower(): value for name, value in backend.headers.items()}
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self.in_flight += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self.in_flight -= 1
+
+    def succeeded(self) -> None:
+        self.troubled_until = 0.0
+        self.site.answered()
+
+    def failed(self) -> None:
+        """It is asked last for a while, but still asked."""
+        self.troubled_until = time.monotonic() + _TROUBLE_LASTS
+        self.site.answered(well=False)

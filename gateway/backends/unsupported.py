@@ -1,0 +1,100 @@
+"""Recognises a back end saying that it does not support something that a request can do without."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gateway import jsontext
+from gateway.backends.complaints import Words
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
+
+
+_HINTS = (
+    *("reasoning_effort", "chat_template_kwargs", "thinking", "stream_options", "parallel_tool_calls"),
+    *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens"),
+)
+_VALID = {"temperature": (0, 2), "top_p": (0, 1), "top_k": (-1, 10**6)}
+_UNSUPPORTED = _words(
+    r"(?:not|n't) (?:yet |currently )?support|unsupported|unrecognized|not (?:permitted|allowed|enabled)"
+    r"|(?:unknown|unexpected) (?:field|name|param|key|arg)"
+)
+_OUT_OF_RANGE = _words(r"between|range|(?:less|greater) than|at (?:most|least)|above|below|must be [<>i]")
+_ONLY_SOMETIMES = _words(
+    r"\bwhen\b|\bunless\b|together|\bboth\b|\btools? with\b|with (?:function |json )|with tools"
+)
+_REASONING = _words(r"\b(?:thinking|reasoning)\b")
+_FEATURES = {
+    "images": _words(
+        r"(?<!animated )(?<!gif )(?<!svg )(?<!webp )(?<!this )(?<!of )"  # those are about one image
+        r"image(?:s|_url| inputs?| content) (?:is|are) (?:not|only) (?:supported|enabled)"
+        r"|(?:not|n't|that) support (?:images\b(?! (?:of|in|with|larger))|image (?:input|content)|image_url)"
+        r"|(?:not|n't) support (?:vision|multi-?modal)"
+        r"|not a multi-?modal model|unknown variant `image_url`|at most 0 image|data required for image input"
+    ),
+    "files": _words(
+        r"file (?:inputs?|content|parts?)(?: types?)? (?:is|are) not supported|not support (?:file|pdf) input"
+    ),
+    "system_role": _words(r"system role (?:is )?not supported|developer instruction is not enabled"),
+    "repeated_roles": _words(r"roles must alternate"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Unsupported:
+    what: str  # as in Terms.refused
+    in_general: bool  # true of the model, not just of this request
+
+
+def examine(words: Words, body: Mapping[str, Any]) -> Unsupported | None:
+    text = words.message
+    for feature, wording in _FEATURES.items():
+        if found := wording.search(text):
+            # A back end may quote the request, and a tenant's words must teach nothing.
+            return Unsupported(feature, found[0].lower().encode() not in jsontext.encode(body).lower())
+
+    about = f"{words.details.get('param') or ''} {text}"
+    named = [
+        (found.start(), hint)
+        for hint in _HINTS
+        if hint in body and (found := re.search(rf"\b{hint}\b", about))
+    ]
+    refusal = _UNSUPPORTED.search(text)
+    if named:
+        hint = min(named)[1]
+    elif refusal and "reasoning_effort" in body and _REASONING.search(text):
+        hint = "reasoning_effort"
+    else:
+        return None
+
+    value = body[hint]
+    if hint == "reasoning_effort":
+        if value not in ("none", "minimal", "low", "medium", "high", "xhigh"):
+            return None
+        if not (refusal or "one of" in text):
+            return None
+    elif not refusal or _OUT_OF_RANGE.search(text) or not _is_valid(hint, value):
+        return None
+    this_value_only = not refusal or bool(
+        re.search(rf"(?i:\bvalues?\b)|(?<![\w.-]){re.escape(str(value))}\b", text)
+    )
+    if hint.startswith("max_"):  # the other name for the cap is tried
+        return None if this_value_only else Unsupported(hint, True)
+    if this_value_only:
+        return Unsupported(
+            f"{hint}={value}", not isinstance(value, dict) and not _ONLY_SOMETIMES.search(text)
+        )
+    return Unsupported(hint, not _ONLY_SOMETIMES.search(text))
+
+
+def _is_valid(hint: str, value: Any) -> bool:
+    if hint not in _VALID:
+        return True
+    try:
+        least, most = _VALID[hint]
+        return least <= float(jsontext.encode(value)) <= most
+    except ValueError:
+        return False
