@@ -1,7 +1,9 @@
 """All that differs between gevent workers and threaded ones."""
 
 import contextlib
+import functools
 import math
+import os
 import select
 import socket
 import sys
@@ -12,9 +14,11 @@ from typing import Any, Generic, TypeVar
 
 import gevent
 import gevent.event
+import gevent.threadpool
 
 T = TypeVar("T")
 
+_COMPUTING_THREADS = 3
 _THREAD_POLL = 0.2  # seconds; a thread cannot wait for a socket and an event at once
 
 
@@ -55,11 +59,23 @@ class Outcome(Generic[T]):
 
 
 def off_loop(work: Callable[[], T]) -> T:
-    """Run what would hold the event loop on a real thread."""
-    if not cooperative():
-        return work()
+    """Make a call that blocks outside gevent's knowledge, on a real thread."""
+    return _on_thread(gevent.get_hub().threadpool, work) if cooperative() else work()
+
+
+def compute(work: Callable[[], T]) -> T:
+    """Do long CPU work on a real thread, in a pool of its own so that no database call queues behind it."""
+    return _on_thread(_computing_threads(os.getpid()), work) if cooperative() else work()
+
+
+@functools.cache
+def _computing_threads(pid: int) -> gevent.threadpool.ThreadPool:
+    return gevent.threadpool.ThreadPool(_COMPUTING_THREADS)
+
+
+def _on_thread(pool: gevent.threadpool.ThreadPool, work: Callable[[], T]) -> T:
     outcome = Outcome(work)  # gevent would print an exception that reached its pool
-    gevent.get_hub().threadpool.apply(outcome.run)
+    pool.apply(outcome.run)
     return outcome.result()
 
 

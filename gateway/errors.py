@@ -15,7 +15,11 @@ class GatewayError(Exception):
     retry = True
 
     def __init__(
-        self, message: str, *, retry: bool | None = None, headers: Mapping[str, str] | None = None
+        self,
+        message: str = "The gateway failed. Its log has the cause, under this request's id.",
+        *,
+        retry: bool | None = None,
+        headers: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(message)
         self.message = message

@@ -61,6 +61,11 @@ class Database:
         """Make or migrate the tables. Any number of processes may do so at once."""
         self._run(lambda connection: None, _STATEMENT_LIMIT)
 
+    def ping(self) -> None:
+        self.read(
+            lambda connection: connection.execute(text(f"SELECT 1 FROM {VERSION_TABLE}")).all(), PATIENCE
+        )
+
     def close(self) -> None:
         self._engine.dispose()
 

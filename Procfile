@@ -1,0 +1,2 @@
+release: python -m gateway db upgrade
+web: gunicorn wsgi:app

@@ -1,0 +1,82 @@
+"""One log line for each request, and the counters behind the metrics. Neither holds a prompt or an answer."""
+
+import bisect
+import logging
+from typing import Any
+
+from gateway import jsontext
+from gateway.accounts import clock
+from gateway.accounts.counters import Counters
+from gateway.accounts.entries import Record
+from gateway.accounts.quota import RateExceeded, TooManyInFlight
+from gateway.errors import GatewayError
+from gateway.money import UNIT, format_amount
+from gateway.relay.visit import Visit
+
+FIRST_TOKEN_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, float("inf"))  # seconds
+
+_REASONS: dict[type, str] = {TooManyInFlight: "concurrency", RateExceeded: "rate"}
+
+log = logging.getLogger("gateway.requests")
+
+
+def report(
+    counters: Counters, visit: Visit, error: GatewayError | None = None, record: Record | None = None
+) -> None:
+    if visit.reported:
+        return
+    visit.reported = True
+    organisation = visit.caller.organisation if visit.caller else ""
+    if record:
+        _count(counters, record)
+    elif error:
+        reason = _REASONS.get(type(error)) or error.type.removesuffix("_error")
+        counters.add(("refusals", (organisation, reason, str(error.status)), 1))
+    if log.isEnabledFor(logging.INFO):
+        log.info(jsontext.encode(_line(visit, error, record)).decode())
+
+
+def _count(counters: Counters, record: Record) -> None:
+    who = record.organisation, record.model
+    counters.add(
+        ("requests", (*who, record.backend, record.outcome), 1),
+        ("tokens", (*who, "input"), record.input_tokens),
+        ("tokens", (*who, "cached"), record.cached_tokens),
+        ("tokens", (*who, "output"), record.output_tokens),
+        ("cost", who, record.cost / UNIT),
+    )
+    if record.first_token_ms is not None:
+        seconds = record.first_token_ms / 1000
+        bucket = FIRST_TOKEN_BUCKETS[bisect.bisect_left(FIRST_TOKEN_BUCKETS, seconds)]
+        counters.add(
+            ("first_token_bucket", (record.model, str(bucket)), 1),
+            ("first_token_sum", (record.model,), seconds),
+        )
+
+
+def _line(visit: Visit, error: GatewayError | None, record: Record | None) -> dict[str, Any]:
+    line: dict[str, Any] = {
+        "time": clock.iso(visit.started_at),
+        "generation_id": visit.id,
+        "path": visit.path[:200],
+        "status": error.status if error else 200,
+        "duration_ms": visit.elapsed_ms,
+    }
+    if visit.caller:
+        line |= {"organisation": visit.caller.organisation, "key_id": visit.caller.key_id}
+    if record:
+        line |= {
+            "model": record.model,
+            "backend": record.backend,
+            "outcome": record.outcome,
+            "input_tokens": record.input_tokens,
+            "cached_tokens": record.cached_tokens,
+            "output_tokens": record.output_tokens,
+            "cost": format_amount(record.cost),
+            "first_token_ms": record.first_token_ms,
+        }
+    if error:
+        line["error"] = error.type  # a back end's message may quote the prompt
+    if visit.failures:
+        line["backend_failures"] = visit.failures
+    return line

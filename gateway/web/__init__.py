@@ -1,0 +1,1 @@
+"""Blueprints: HTTP in and out, and nothing else."""

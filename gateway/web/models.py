@@ -1,0 +1,65 @@
+"""The catalogue, in one body that both the Anthropic and the OpenAI SDK parse."""
+
+from typing import Any
+
+from flask import Response, request
+
+from gateway.backends.catalogue import Catalogue
+from gateway.config import Model
+from gateway.errors import InvalidRequest, NotFound
+from gateway.relay.visit import Visit
+from gateway.web.endpoint import Routes
+from gateway.web.schemas import ModelsQuery, load
+
+_ANTHROPIC_PAGE = 20
+
+
+def add_routes(routes: Routes) -> None:
+    catalogue = routes.services.catalogue
+
+    @routes.add("GET", "/v1/models")
+    def models(visit: Visit) -> Response:
+        assert visit.caller
+        query = load(ModelsQuery(), request.args.to_dict())
+        listed = {id: model for id, model in catalogue.listed().items() if visit.caller.may_use(model.id)}
+        # The OpenAI SDK knows no pages.
+        default_limit = _ANTHROPIC_PAGE if "anthropic-version" in request.headers else len(listed)
+        ids, has_more = _page(list(listed), query, query.get("limit", default_limit))
+        page = {"object": "list", "data": [_described(catalogue, id, listed[id]) for id in ids]}
+        ends = {"first_id": ids[0] if ids else None, "last_id": ids[-1] if ids else None}
+        return routes.json(visit, page | ends | {"has_more": has_more})
+
+    @routes.add("GET", "/v1/models/<path:id>")
+    def model(visit: Visit, id: str) -> Response:
+        assert visit.caller
+        found = catalogue.resolve(id)
+        if not visit.caller.may_use(found.id):
+            raise NotFound(f"This API key has no model named {id!r}.")
+        return routes.json(visit, _described(catalogue, id, found))
+
+
+def _page(ids: list[str], query: dict[str, Any], limit: int) -> tuple[list[str], bool]:
+    for cursor in ("after_id", "before_id"):
+        if cursor in query and query[cursor] not in ids:
+            raise InvalidRequest(f"{cursor}: there is no such model in the list.")
+    start = ids.index(query["after_id"]) + 1 if "after_id" in query else 0
+    if "before_id" in query:
+        ids = ids[start : ids.index(query["before_id"])]
+        return ids[-limit:], len(ids) > limit
+    return ids[start : start + limit], len(ids) > start + limit
+
+
+def _described(catalogue: Catalogue, id: str, model: Model) -> dict[str, Any]:
+    windows = [window for backend in model.backends if (window := catalogue.window(model, backend))]
+    return {
+        "id": id,
+        "type": "model",
+        "object": "model",
+        "display_name": model.id,
+        "created_at": "1970-01-01T00:00:00Z",  # Anthropic's way to say that it is not known
+        "created": 0,
+        "owned_by": "gateway",
+        "lifecycle": "active",
+        "max_input_tokens": min(windows, default=None),
+        "max_tokens": model.max_output,
+    }
