@@ -1,0 +1,48 @@
+"""A real PostgreSQL cluster of the tests' own, which they may stop and start."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+
+from tests.support.programs import program
+from tests.support.server import free_port
+
+
+class Postgres:
+    def __init__(self):
+        self._pg_ctl = program("pg_ctl", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
+        self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
+        self._folder = tempfile.mkdtemp(prefix="gateway-postgres-")
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        self.port = free_port()
+        self._control("initdb", "-o", "--username=gateway --auth=trust --no-sync --encoding=UTF8 --locale=C")
+        self.start()
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync=off"
+        self._control("start", "-l", f"{self._folder}/log", "-o", options)
+
+    def stop(self):
+        self._control("stop", "-m", "immediate")
+
+    def new_database(self):
+        """Its URL, as Heroku writes one."""
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(f"postgres://gateway@127.0.0.1:{self.port}/postgres", autocommit=True) as admin:
+            admin.execute(f"CREATE DATABASE {name}")
+        return f"postgres://gateway@127.0.0.1:{self.port}/{name}"
+
+    def close(self):
+        if Path(self._folder, "data/postmaster.pid").exists():
+            self.stop()
+        shutil.rmtree(self._folder)
+
+    def _control(self, *arguments):
+        command = [self._pg_ctl, "--silent", "--wait", "-D", f"{self._folder}/data", *arguments]
+        subprocess.run(command, user=self._user, cwd=self._folder, stdout=subprocess.DEVNULL, check=True)
