@@ -1,6 +1,7 @@
 """The gateway as a Flask extension, and as an app of its own."""
 
 import logging
+from weakref import WeakSet
 
 from blinker import Namespace
 from flask import Flask
@@ -16,6 +17,9 @@ from gateway.web.endpoint import Authenticate
 
 usage_recorded = Namespace().signal("usage-recorded")
 """Sent by a Gateway, in its app's context, with `record=`: a dict as GET /v1/usage/{id} gives it."""
+
+mounted: "WeakSet[Gateway]" = WeakSet()
+"""For the worker to shut down, whatever WSGI middleware hides their apps from it."""
 
 log = logging.getLogger("gateway")
 
@@ -48,6 +52,7 @@ class Gateway:
             )
         prefix = f"/{url_prefix.strip('/')}".rstrip("/")
         app.extensions[self.name], self._app = self, app
+        mounted.add(self)
         app.register_blueprint(self.blueprint, url_prefix=prefix)
         ours = "/v1/<path:rest>" if prefix else "/v1/messages/<path:rest>"
         app.register_blueprint(unknown_paths(f"{self.name}_unknown", self.services, ours), url_prefix=prefix)

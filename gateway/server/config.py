@@ -1,15 +1,19 @@
 """gunicorn's settings, for `gunicorn wsgi:app` and `gateway serve` alike."""
 
+import math
+import os
 import sys
 from typing import Any
 
 from gateway.config import load_settings
 from gateway.errors import SettingsError
+from gateway.server import master
+from gateway.server.worker import WINDING_UP
 
 try:
     _settings = load_settings()
 except SettingsError as error:
-    sys.exit(f"The gateway cannot start.\n{error}")
+    sys.exit(master.refusal(error))
 
 bind = (
     f"[{_settings.host}]:{_settings.port}" if ":" in _settings.host else f"{_settings.host}:{_settings.port}"
@@ -20,12 +24,27 @@ worker_connections = 10_000
 backlog = 4096
 keepalive = 95  # longer than Heroku's router and nginx keep an idle connection, so that they close it
 timeout = 60  # of the worker's heartbeat, not of a request
-graceful_timeout = int(_settings.shutdown_grace) + 4
+graceful_timeout = math.ceil(_settings.shutdown_grace) + WINDING_UP
 control_socket_disable = True
 loglevel = "warning"
 
+if "DYNO" in os.environ:  # only the router can connect; believe its X-Forwarded-Proto, and nothing more
+    forwarded_allow_ips = "*"
+    forwarder_headers = ""
+    secure_scheme_headers = {"X-FORWARDED-PROTO": "https"}
+
+on_starting = master.prepare
+
+
+def pre_fork(arbiter: Any, worker: Any) -> None:
+    master.wait_for_first_worker(arbiter)
+
+
+def post_fork(arbiter: Any, worker: Any) -> None:
+    master.obey_early_signals(arbiter)
+
 
 def post_worker_init(worker: Any) -> None:
-    from gateway.server.start import start_worker
+    from gateway.server.start import start_worker  # not in the master, where gevent has not patched
 
     start_worker(worker)

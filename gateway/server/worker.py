@@ -5,57 +5,85 @@ import resource
 import sys
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gevent
 from gunicorn.workers.ggevent import GeventWorker
 
+from gateway.concurrency import cooperative
 from gateway.errors import SettingsError
+from gateway.server.master import refusal
+
+if TYPE_CHECKING:
+    from gateway.extension import Gateway
+
+_LAST_WORDS = 2  # seconds for error events to reach clients
+_LAST_RECORDS = 2  # seconds for the records of clients that did not read theirs
+WINDING_UP = _LAST_WORDS + _LAST_RECORDS  # what gunicorn's graceful_timeout must leave after the grace
 
 _BOOT_FAILED = 3  # the exit status at which gunicorn's master gives up
 _IDLE_GRACE = 0.5  # seconds for a request that is already on its way
-_LAST_WORDS = 2  # seconds for error events to reach clients
+_TICK = 0.1
 
 
 class Worker(GeventWorker):  # type: ignore[misc]
-    """On SIGTERM: not ready, idle connections closed, and after a grace an error for whatever still runs."""
+    """On SIGTERM: not ready, idle connections closed, and after a grace an error for whatever still runs.
+
+    SIGINT and SIGQUIT do the same without the grace.
+    """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._idle: set[Any] = set()
-        self._connections: set[Any] = set()
+        self.gateways: list[Gateway] = []
+        self._connections: set[Any] = set()  # the greenlet of each
+        self._idle_since: dict[Any, float] = {}
+        self._in_a_hurry = False
 
-    @property
-    def gateways(self) -> list[Any]:
-        from gateway import Gateway
-
-        extensions = getattr(self.wsgi, "extensions", {})
-        return [extension for extension in extensions.values() if isinstance(extension, Gateway)]
+    @classmethod
+    def check_config(cls, cfg: Any, log: Any) -> None:
+        if cfg.preload_app and not cooperative():
+            sys.exit(refusal("--preload: the app would load before gevent has patched. Leave it out."))
 
     def init_process(self) -> None:
         # A stream takes two sockets; the usual limit of 1024 would allow 500.
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with contextlib.suppress(ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65_536) if most > 0 else 10_240, most))
+        allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = min(most, 65_536) if most > 0 else 10_240
+        if 0 < allowed < wanted:
+            with contextlib.suppress(ValueError):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
         # While a thread computes, the loop waits this long for the GIL after each system call.
         sys.setswitchinterval(0.0005)
         try:
             super().init_process()
         except SettingsError as error:
-            print(f"The gateway cannot start.\n{error}", file=sys.stderr)
+            print(refusal(error), file=sys.stderr)
             sys.exit(_BOOT_FAILED)
+
+    def load_wsgi(self) -> None:
+        super().load_wsgi()
+        from gateway.extension import mounted  # not in the master, where gevent has not patched
+
+        self.gateways = list(mounted)
 
     def run(self) -> None:
         gevent.spawn(self._drain_when_told)
-        super().run()
-        for gateway in self.gateways:
-            gateway.close()
+        try:
+            super().run()
+        finally:
+            for gateway in self.gateways:
+                gateway.close()
 
     def handle_exit(self, sig: int, frame: Any) -> None:
-        super().handle_exit(sig, frame)
+        self.alive = False
+        for gateway in self.gateways:
+            gateway.services.draining = True
+
+    def handle_quit(self, sig: int, frame: Any) -> None:
         if self.booted:
-            for gateway in self.gateways:
-                gateway.services.draining = True
+            self._in_a_hurry = True
+            self.handle_exit(sig, frame)
+        else:
+            super().handle_quit(sig, frame)
 
     def handle(self, listener: Any, client: Any, addr: Any) -> None:
         self._connections.add(current := gevent.getcurrent())
@@ -75,28 +103,31 @@ class Worker(GeventWorker):  # type: ignore[misc]
     @contextlib.contextmanager
     def timeout_ctx(self) -> Iterator[None]:
         """gunicorn waits for a connection's next request inside this."""
-        self._idle.add(current := gevent.getcurrent())
+        self._idle_since[current := gevent.getcurrent()] = time.monotonic()
         try:
             with super().timeout_ctx(), contextlib.suppress(gevent.GreenletExit):
                 yield
         finally:
-            self._idle.discard(current)
+            del self._idle_since[current]
 
     def _drain_when_told(self) -> None:
         while self.alive:
-            gevent.sleep(0.25)
-        gateways = self.gateways
-        deadline = time.monotonic() + max(
-            (gateway.settings.shutdown_grace for gateway in gateways), default=0
-        )
-        while True:
-            gevent.sleep(_IDLE_GRACE)
-            for greenlet in list(self._idle):
-                if greenlet in self._idle:
-                    greenlet.kill()
-            if time.monotonic() + _IDLE_GRACE >= deadline:
-                break
-        for gateway in gateways:
-            gateway.services.cut_off()
-        gevent.sleep(_LAST_WORDS)
-        gevent.killall(list(self._connections), block=False)  # their records are written as they unwind
+            gevent.sleep(_TICK)
+        began = time.monotonic()
+        end = began + self.cfg.graceful_timeout - _LAST_RECORDS
+        while self._connections and (now := time.monotonic()) < end:
+            if self._in_a_hurry:
+                end = min(end, now + _IDLE_GRACE)
+            for gateway in self.gateways:
+                if now >= min(began + gateway.settings.shutdown_grace, end - _LAST_WORDS):
+                    gateway.services.cut_off()
+            self._close_idle(before=now - _IDLE_GRACE, began=began)
+            gevent.sleep(_TICK)
+        gevent.killall(list(self._connections))  # their records are written as they unwind
+        sys.exit(0)  # gevent raises this in run(), which would look only once a second
+
+    def _close_idle(self, before: float, began: float) -> None:
+        for connection in list(self._idle_since):
+            # Looked up afresh: while one is being closed, the next may get a request.
+            if max(self._idle_since.get(connection, before), began) < before:
+                connection.kill()

@@ -1,0 +1,49 @@
+"""The lines that tell the operator what is running, and how to make a first request."""
+
+import json
+import os
+import shlex
+import sys
+
+from gateway.accounts.directory import DEFAULT_ORGANISATION
+from gateway.relay.services import Services
+
+_REQUEST = json.dumps({"max_tokens": 100, "messages": [{"role": "user", "content": "Say hello."}]})
+
+
+def welcome(services: Services, address: tuple[str, int] | str, scheme: str) -> str:
+    """`address` is the listening socket's own, since gunicorn's --bind overrides the settings."""
+    settings = services.settings
+    if settings.public_url:
+        url = place = target = settings.public_url
+    elif isinstance(address, str):
+        url, place = f"{scheme}://localhost", f"unix:{address}"
+        target = f"--unix-socket {shlex.quote(address)} {url}"
+    else:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address[0], address[0])
+        url = place = f"{scheme}://{f'[{host}]' if ':' in host else host}:{address[1]}"
+        target = shlex.quote(url)
+
+    lines = [f"messages-gateway is serving at {place}"]
+    for name, backend in settings.backends.items():
+        state = "disabled" if not backend.enabled else "masked" if backend.mask else "not masked"
+        lines.append(f"  back end {name} ({backend.profile.kind}): {state}")
+    if settings.admin_secret:
+        lines.append(f"  console: {url}/admin")
+    remark, key = _key_for_curl(services)
+    curl = f"curl {target}/v1/messages -H \"x-api-key: {key}\" -d '{_REQUEST}'"
+    return "\n".join([*lines, "", remark, "", f"  {curl}", ""])
+
+
+def _key_for_curl(services: Services) -> tuple[str, str]:
+    """A remark, and what a shell turns into a key. These lines reach logs, so they repeat no secret."""
+    settings = services.settings
+    if settings.api_key and settings.api_key == os.environ.get("GATEWAY_API_KEY", "").strip():
+        return "Try it from a shell in which GATEWAY_API_KEY is set:", "$GATEWAY_API_KEY"
+    if not settings.api_key and (key := services.accounts.directory.create_first_key()):
+        return f"Your first API key, shown only this once: {key}", key
+    create = f"{shlex.quote(sys.executable)} -m gateway keys create {DEFAULT_ORGANISATION}"
+    if services.accounts.database.is_sqlite:  # its URL holds no password, and makes any folder right
+        database = shlex.quote(settings.database_url)
+        return "This makes a new key and tries it:", f"$(DATABASE_URL={database} {create})"
+    return "In a shell with the same settings, this makes a new key and tries it:", f"$({create})"
