@@ -1,17 +1,18 @@
 """Reads the books, as plain data for the API, the CLI and the console: ISO times, money as decimal text."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
-from sqlalchemy import ColumnElement, Connection, Select, func, select
+from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 
 from gateway import jsontext
 from gateway.accounts import clock
 from gateway.accounts.books import SELECT_TOTALS
 from gateway.accounts.database import Database
-from gateway.accounts.directory import find_organisation
+from gateway.accounts.directory import LIMITS, find_organisation, fold
 from gateway.accounts.entries import Record
 from gateway.accounts.heartbeat import LEASE
 from gateway.accounts.quota import Budget, Quota, Totals
@@ -30,6 +31,7 @@ GROUPS: dict[str, ColumnElement[Any]] = {
     "hour": hourly.c.hour,
 }
 _PAGE = 2000
+_SEARCHED_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,18 +45,39 @@ class Scope:
     until: int | None = None
 
 
+class Sums(NamedTuple):
+    """Of many records, in the tables' own units. The times are those of the answered requests."""
+
+    requests: int = 0
+    answered: int = 0
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost: int = 0
+    first_token_ms: int = 0
+    duration_ms: int = 0
+
+
 class Reports:
     def __init__(self, database: Database, defaults: Limits) -> None:
         self._database, self._defaults = database, defaults
 
-    def organisations(self) -> list[View]:
-        query = SELECT_TOTALS.order_by(organisations.c.folded_name)
+    def organisations(self, containing: str = "", limit: int | None = None) -> list[View]:
+        query = SELECT_TOTALS.order_by(organisations.c.folded_name).limit(limit)
+        if containing:
+            query = query.where(organisations.c.folded_name.contains(fold(containing), autoescape=True))
         return [self._organisation_view(row) for row in self._rows(query)]
 
     def organisation(self, name: str) -> View:
         return self._organisation_view(
             self._rows(SELECT_TOTALS.where(organisations.c.name == self._name(name)))[0]
         )
+
+    def own_limits(self, name: str) -> View:
+        """As they were set: None where the deployment's default applies."""
+        row = self._database.read(lambda connection: find_organisation(connection, name))
+        limits = {limit: getattr(row, limit) for limit in LIMITS}
+        return limits | {"monthly_budget": _amount(row.monthly_budget)}
 
     def keys(self, organisation: str | None = None) -> list[View]:
         query = select(keys).order_by(keys.c.organisation, keys.c.created_at)
@@ -92,23 +115,72 @@ class Reports:
             query = query.where(usage.c.id < clock.first_id_at(scope.until))
         return (_record_view(row._asdict()) for row in self._newest_first(query, usage.c.id, limit))
 
+    def page_of_records(
+        self, scope: Scope, size: int, before: str | None = None, *, only_failed: bool = False
+    ) -> tuple[list[View], str | None]:
+        """Newest first, and the `before` of the next page.
+
+        No index finds a model or a failure, so one page searches only so many records, and may be short.
+        """
+        indexed = self._within(select(usage), usage, Scope(scope.organisation)).order_by(usage.c.id.desc())
+        if before:
+            indexed = indexed.where(usage.c.id < before)
+        query, end = self._within(indexed, usage, Scope(key=scope.key, model=scope.model)), None
+        if only_failed:
+            query = query.where(usage.c.outcome != "ok")
+        if only_failed or scope.key or scope.model:
+            for (end,) in self._rows(
+                indexed.with_only_columns(usage.c.id).offset(_SEARCHED_AT_ONCE).limit(1)
+            ):
+                query = query.where(usage.c.id >= end)
+        rows = self._rows(query.limit(size + 1))
+        views = [_record_view(row._asdict()) for row in rows[:size]]
+        return views, rows[size - 1].id if len(rows) > size else end
+
     def sums(self, scope: Scope, by: Sequence[str] = ()) -> list[View]:
         """A row for each combination of the named GROUPS; with none, one row for everything."""
-        if any(moment and moment % clock.HOUR for moment in (scope.since, scope.until)):
-            raise InvalidRequest("Usage is summed by the hour: give a date or a whole hour (UTC).")
         groups = [GROUPS[name].label(name) for name in by]
-        totals = [func.coalesce(func.sum(c), 0).label(c.name) for c in hourly.columns if not c.primary_key]
-        query = self._within(select(*groups, *totals).group_by(*groups).order_by(*groups), hourly, scope)
-        if scope.since is not None:
-            query = query.where(hourly.c.hour >= scope.since)
-        if scope.until is not None:
-            query = query.where(hourly.c.hour < scope.until)
-        return [_sum_view(row, by) for row in self._rows(query)]
+        return [_sum_view(row, by) for row in self._rows(self._summing(scope, *groups).order_by(*groups))]
+
+    def busiest(self, scope: Scope, by: str, limit: int) -> dict[str, Sums]:
+        """The members of one of the GROUPS that made the most requests, in that order."""
+        query = self._summing(scope, GROUPS[by]).order_by(func.sum(hourly.c.requests).desc(), GROUPS[by])
+        return {name: Sums(*map(int, sums)) for name, *sums in self._rows(query.limit(limit))}
+
+    def timelines(
+        self, scope: Scope, by: str, names: Sequence[str], step: int
+    ) -> dict[str | None, dict[int, Sums]]:
+        """For each of `names`, and under None for all the rest, the sums by the start of each step."""
+        member = case((GROUPS[by].in_(names), GROUPS[by])).label("member")
+        start = (hourly.c.hour - hourly.c.hour % step).label("start")
+        timelines: defaultdict[str | None, dict[int, Sums]] = defaultdict(dict)
+        for moment, name, *sums in self._rows(self._summing(scope, start, member)):
+            timelines[name][moment] = Sums(*map(int, sums))
+        return timelines
 
     def backend_states(self) -> list[dict[str, str]]:
         """For each living worker, every back end's state as it sees it."""
         query = select(workers.c.backends).where(workers.c.seen_at >= clock.now() - LEASE)
         return [jsontext.ANY.decode(row.backends) for row in self._rows(query)]
+
+    def backend_health(self) -> defaultdict[str, Counter[str]]:
+        """For each back end, how many living workers see it in each state."""
+        health: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for states in self.backend_states():
+            for backend, state in states.items():
+                health[backend][state] += 1
+        return health
+
+    def _summing(self, scope: Scope, *groups: ColumnElement[Any]) -> Select[Any]:
+        if any(moment and moment % clock.HOUR for moment in (scope.since, scope.until)):
+            raise InvalidRequest("Usage is summed by the hour: give a date or a whole hour (UTC).")
+        totals = [func.coalesce(func.sum(hourly.c[name]), 0).label(name) for name in Sums._fields]
+        query = self._within(select(*groups, *totals).group_by(*groups), hourly, scope)
+        if scope.since is not None:
+            query = query.where(hourly.c.hour >= scope.since)
+        if scope.until is not None:
+            query = query.where(hourly.c.hour < scope.until)
+        return query
 
     def _rows(self, query: Select[Any]) -> Sequence[Any]:
         def read(connection: Connection) -> Sequence[Any]:
@@ -151,6 +223,11 @@ class Reports:
             "monthly_budget": _amount(totals.monthly_budget),
             "month_spent": format_amount(totals.spent(now)),
         }
+
+
+def worst_state(seen: Counter[str]) -> str:
+    """One word for a back end that workers may see differently."""
+    return next((state for state in ("unreachable", "failing", "up", "disabled") if seen[state]), "unknown")
 
 
 def record_view(record: Record) -> View:

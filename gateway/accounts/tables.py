@@ -151,4 +151,8 @@ counters = Table(
     Column("value", Double, nullable=False),
 )
 
+tallies = Table(
+    "gateway_tallies", metadata, _text("name", primary_key=True), _number("count"), _number("expires_at")
+)
+
 secrets = Table("gateway_secrets", metadata, _text("name", primary_key=True), _text("value"))
