@@ -97,6 +97,8 @@ class PriceSchema(Schema):
 
 
 class ModelSchema(Schema):
+    error_messages = {"unknown": 'Unknown field. An id with a dot needs quotes: [models."a-3.1"].'}  # noqa: RUF012
+
     backends = OneOrMany(fields.String(), validate=validate.Length(min=1))
     name = fields.String()
     names = fields.Dict(fields.String(), fields.String())

@@ -1,0 +1,87 @@
+"""The rules, with the clock in the test's hands."""
+
+import pytest
+from msgspec.structs import asdict
+
+from gateway.accounts.clock import MINUTE, parse_moment
+from gateway.accounts.entries import Claim, Record
+from gateway.accounts.quota import KeyTotals, Quota, RateExceeded, Totals
+from gateway.config import Limits
+from gateway.errors import GatewayError, OutOfFunds
+from gateway.money import Price
+
+NOW = parse_moment("2027-01-31T23:58")
+ONE_EACH = Price(10**6, 10**6, 10**6)
+WHO = {
+    "id": "0",
+    "started_at": NOW,
+    "organisation": "o",
+    "key_id": "k",
+    "model": "m",
+    "backend": "b",
+    "dialect": "chat",
+}
+
+
+def totals(**changed):
+    unset = dict.fromkeys(
+        ("monthly_budget", "concurrency", "requests_per_minute", "tokens_per_minute", "balance")
+    )
+    return Totals(**dict.fromkeys(Totals.__struct_fields__, 0) | unset | {"name": "o", "month": ""} | changed)
+
+
+def admit(organisation, at=NOW, key=None, **changed):
+    claim = Claim(**WHO | {"price": ONE_EACH, "prompt_tokens": 0, "max_tokens": 100} | changed)
+    return Quota(organisation, Limits(), at).admit(claim, key)
+
+
+def test_requests_come_back_evenly_over_the_minute():
+    organisation = totals(requests_per_minute=2)
+    assert [admit(organisation)[0].requests.remaining for _ in range(2)] == [1, 0]
+    with pytest.raises(RateExceeded) as refusal:
+        admit(organisation, NOW + 1500)
+    assert refusal.value.headers == {"retry-after": "29"}
+    assert admit(organisation, NOW + 30_001)[0].requests.full_at == pytest.approx(NOW + 90_000, abs=2)
+
+
+def test_a_prompt_larger_than_the_token_limit_waits_for_an_empty_bucket():
+    organisation = totals(tokens_per_minute=100)
+    admit(organisation, prompt_tokens=300)
+    with pytest.raises(RateExceeded, match="Try again in 180 s"):
+        admit(organisation, prompt_tokens=300)
+    assert admit(organisation, NOW + 3 * MINUTE, prompt_tokens=300)
+
+
+@pytest.mark.parametrize(
+    "full",
+    [
+        {"suspended": True},
+        {"balance": 0},
+        {"in_flight": 8},
+        {"requests_used": 600},
+        {"tokens_per_minute": 1, "tokens_used": 1},
+    ],
+)
+def test_a_refusal_takes_nothing(full):
+    organisation = totals(**{"drained_at": NOW, "balance": 1000} | full)
+    before = asdict(organisation)
+    with pytest.raises(GatewayError):
+        admit(organisation)
+    assert asdict(organisation) == before
+
+
+def test_the_answer_is_bounded_by_the_scarcest_fund():
+    key = KeyTotals(monthly_budget=532, month="", month_spent=0, reserved=0, id="k")
+    grant, taken = admit(totals(balance=1000), key=key, max_tokens=10**6, choices=2)
+    assert (grant.max_tokens, taken.reserved, key.reserved) == (250, 532, 532)
+    with pytest.raises(OutOfFunds, match="key's monthly budget is all reserved") as refusal:
+        admit(totals(balance=1000), key=key)
+    assert refusal.value.retry
+
+
+def test_a_budget_starts_afresh_with_the_month():
+    organisation = totals(monthly_budget=200)
+    Quota(organisation, Limits(), NOW).charge(Record(**WHO, outcome="ok", cost=200), None)
+    with pytest.raises(OutOfFunds, match="used up"):
+        admit(organisation, NOW + MINUTE)
+    assert admit(organisation, NOW + 2 * MINUTE)[0].max_tokens == 100

@@ -1,0 +1,87 @@
+"""The real Claude Code, with a scripted model behind the gateway."""
+
+import json
+import re
+
+import pytest
+
+from tests.support.backend import Says, call, refuses
+from tests.support.pdf import pdf, words
+from tests.support.server import KEY
+
+pytestmark = pytest.mark.live
+
+
+def settings(gateway):
+    return {"ANTHROPIC_BASE_URL": gateway.url, "ANTHROPIC_AUTH_TOKEN": KEY, "ANTHROPIC_MODEL": "small"}
+
+
+def read(path, index=0):
+    return call("Read", json.dumps({"file_path": str(path)}), index, f"call_{index}")
+
+
+def edit(path, old, new):
+    return call("Edit", json.dumps({"file_path": str(path), "old_string": old, "new_string": new}))
+
+
+def results(body):
+    return [message["content"] for message in body["messages"] if message["role"] == "tool"]
+
+
+def test_a_tool_loop(claude, gateway, backend, tmp_path):
+    note, paper = tmp_path / "note.txt", tmp_path / "paper.pdf"
+    note.write_text("size = 1\n")
+    paper.write_bytes(pdf(words("High tide at six")))
+    turns = {
+        0: Says({"reasoning": "Look first."}, read(note), read(paper, 1)),
+        2: Says(edit(note, "1", "둘")),
+        3: Says("Changed."),
+    }
+    backend.script = lambda body: turns[len(results(body))]
+    outcome = claude(tmp_path, settings(gateway), "Change the size.", "--allowedTools", "Read,Edit")
+    assert (outcome["result"], note.read_text()) == ("Changed.", "size = 둘\n")
+    assert "High tide at six" in json.dumps(backend.sent)
+    last = backend.sent["messages"]
+    assert all(body["messages"] == last[: len(body["messages"])] for body in backend.bodies)
+
+
+def test_it_compacts_after_an_overflow(claude, gateway, backend, tmp_path):
+    for number in range(4):
+        (tmp_path / f"{number}.txt").write_text(f"File {number}\n" + "filler words\n" * 300)
+    overflows = []
+
+    def model(body):
+        everything, done = json.dumps(body["messages"]), len(results(body))
+        if "SHORT SUMMARY" in everything:
+            return Says("Finished after compacting.")
+        if overflows and "summary" in json.dumps(body["messages"][-2:]).lower():
+            return Says("<summary>SHORT SUMMARY</summary>")
+        if done < 4:
+            return Says(read(tmp_path / f"{done}.txt"))
+        overflows.append(body)
+        return refuses("no room", type="exceed_context_size_error", n_prompt_tokens=33_000, n_ctx=32_768)
+
+    backend.script = model
+    outcome = claude(tmp_path, settings(gateway), "Read the four files.", "--allowedTools", "Read")
+    assert (outcome["result"], len(overflows)) == ("Finished after compacting.", 1)
+
+
+def test_it_edits_a_line_with_an_address_that_the_model_never_sees(claude, serve, backend, tmp_path):
+    owners = tmp_path / "owners.txt"
+    owners.write_text("owner = ana.lima@correio.com.br  # old\n")
+
+    def model(body):
+        match results(body):
+            case []:
+                return Says(read(owners))
+            case [content]:
+                line = re.search(r"owner = \S+  # old", content)[0]
+                return Says(edit(owners, line, line.replace("old", "new")))
+        return Says("Edited.")
+
+    backend.script = model
+    outcome = claude(
+        tmp_path, settings(serve(GATEWAY_BACKEND_MASK=1)), "Update it.", "--allowedTools", "Read,Edit"
+    )
+    assert (outcome["result"], owners.read_text()) == ("Edited.", "owner = ana.lima@correio.com.br  # new\n")
+    assert not [seen for seen in backend.seen if b"correio" in seen.raw]
