@@ -14,7 +14,7 @@ from gateway.cli.root import Root
 if TYPE_CHECKING:
     from gateway.config import Settings
 
-_COMMANDS = ("orgs", "keys", "credit", "usage", "db")
+_COMMANDS = ("orgs", "keys", "credit", "usage", "db", "doctor", "connect")
 
 main = Root(
     "gateway",

@@ -26,12 +26,11 @@ def print_json(value: Any) -> None:
 
 def print_json_list(rows: Iterable[Row], opening: str = "[", closing: str = "]") -> None:
     """One JSON array, with a row on each line."""
-    separator = "\n"
-    sys.stdout.write(opening)
+    before, after = f"{opening}\n", opening + closing  # nothing is written until a read has worked
     for batch in _batches(rows):
-        sys.stdout.write(separator + b",\n".join(map(encode, batch)).decode())
-        separator = ",\n"
-    print(closing if separator == "\n" else f"\n{closing}")
+        sys.stdout.write(before + b",\n".join(map(encode, batch)).decode())
+        before, after = ",\n", f"\n{closing}"
+    print(after)
 
 
 def print_csv(rows: Iterable[Row], fields: Sequence[str]) -> None:

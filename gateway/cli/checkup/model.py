@@ -1,0 +1,157 @@
+"""Checks what one model can do on one back end."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Raw
+
+from gateway.cli import claude_code
+from gateway.cli.checkup.finding import Finding, failed, ok, warning
+from gateway.cli.checkup.probe import Answer, Failure, Probe
+from gateway.translate.messages.blocks import Tool
+from gateway.translate.messages.request import ToolChoice
+
+_WEATHER = Tool(
+    name="get_weather",
+    description="Get the current weather in a city.",
+    input_schema=Raw(b'{"type":"object","properties":{"city":{"type":"string"}},"required":["city"]}'),
+)
+_ASK_FOR_WEATHER: dict[str, Any] = {
+    "prompt": "What is the weather in Paris? Call the get_weather tool.",
+    "tools": [_WEATHER],
+    "max_tokens": 512,  # some models think first, whatever they are told
+}
+_TO_ENABLE_TOOLS = {
+    "vllm": "Start vLLM with --enable-auto-tool-choice and the model's --tool-call-parser.",
+    "sglang": "Start SGLang with the model's --tool-call-parser.",
+    "llamacpp": "Use a model that is trained for tools, and start llama-server with --jinja.",
+}
+_TO_WIDEN_WINDOW = {
+    "vllm": "vLLM's --max-model-len",
+    "sglang": "SGLang's --context-length",
+    "llamacpp": "llama-server's --ctx-size",
+    "ollama": "OLLAMA_CONTEXT_LENGTH",
+}
+
+
+def check_model(probe: Probe) -> Iterator[Finding]:
+    yield from _check_name(probe)
+    if isinstance(probe.greeting, Failure):
+        yield probe.greeting.finding("answer", _how_to_get_an_answer(probe.greeting))
+        return
+    yield _check_answer(probe.greeting)
+    streamed = probe.ask("Count from one to five.", max_tokens=16, stream=True)
+    yield _check_streaming(streamed)
+    yield _check_usage(probe.greeting, streamed)
+    yield from _check_tools(probe)
+    yield _check_reasoning(probe, probe.greeting)
+    yield _check_window(probe)
+
+
+def _check_name(probe: Probe) -> Iterator[Finding]:
+    name, listing = probe.target.name, probe.site.listing
+    if listing and name not in listing:
+        nearest = ", ".join(difflib.get_close_matches(name, listing, n=3, cutoff=0))
+        answers = isinstance(probe.greeting, Answer)
+        yield (warning if answers else failed)(
+            "name",
+            f"The back end does not list {name!r}{', so another model may be answering' if answers else ''}.",
+            f"Use one of its names, such as {nearest}, in GATEWAY_MODEL or as the model's `name`.",
+        )
+
+
+def _how_to_get_an_answer(failure: Failure) -> str:
+    if failure.status in (404, 405):
+        return "Check the model's name, and that the back end's URL is what comes before /chat/completions."
+    if failure.status in (400, 422):
+        return "Check the back end's `kind`, and any `body` that is set for it."
+    return "See the back end's log. If it is still loading the model, wait."
+
+
+def _check_answer(greeting: Answer) -> Finding:
+    if not greeting.blocks and greeting.stop_reason != "max_tokens":
+        return warning("answer", "The answer is empty.", "Check the model's chat template at the back end.")
+    if greeting.refused:
+        return ok("answer", f"It answers, once {', '.join(sorted(greeting.refused))} is left out.")
+    return ok("answer", "It answers.")
+
+
+def _check_streaming(streamed: Answer | Failure) -> Finding:
+    fix = "Check that the back end, and any proxy before it, passes server-sent events on."
+    if isinstance(streamed, Failure):
+        return streamed.finding("streaming", fix)
+    if not streamed.streamed:
+        return warning("streaming", "It answers a stream request in one piece, so clients wait for it.", fix)
+    return ok("streaming", "It streams.")
+
+
+def _check_usage(whole: Answer, streamed: Answer | Failure) -> Finding:
+    if whole.usage.estimated:
+        fix = "If you charge for this model, use a back end that reports usage."
+        return warning("usage", "It reports no token counts, so usage and cost are estimates.", fix)
+    if isinstance(streamed, Answer) and streamed.usage.estimated:
+        fix = "Upgrade it to a release that takes stream_options, and keep that on in its profile."
+        return warning("usage", "Its streams report no token counts, so theirs are estimates.", fix)
+    return ok("usage", "It reports token counts.")
+
+
+def _check_tools(probe: Probe) -> Iterator[Finding]:
+    fix = _TO_ENABLE_TOOLS.get(
+        probe.site.backend.profile.kind,
+        "Use a model that is trained for tools, and turn tool calling on at the back end.",
+    )
+    offered = probe.ask(**_ASK_FOR_WEATHER, stream=True)
+    if isinstance(offered, Failure):
+        yield offered.finding("tools", fix)
+        return
+    if "city" in offered.blocks.get("tool_use", {}).get("input", {}):
+        yield ok("tools", "It calls a tool that it is offered.")
+    elif "tool_use" in offered.blocks:
+        yield warning("tools", "It called the tool, but not with the arguments in its schema.", fix)
+    else:
+        yield warning("tools", "It did not call a tool that it was asked to use. Agents depend on that.", fix)
+
+    forced = probe.ask(**_ASK_FOR_WEATHER, tool_choice=ToolChoice("tool", _WEATHER.name))
+    if isinstance(forced, Failure) or "tool_use" not in forced.blocks:
+        reason = forced.reason if isinstance(forced, Failure) else "It ended before it made the call."
+        yield warning("forced tool", reason, "Check the back end's `kind`, and that it takes a JSON Schema.")
+    elif "tool_choice" in forced.refused:
+        yield ok("forced tool", "It works at a second try, which the gateway makes as structured output.")
+    else:
+        yield ok("forced tool", "It calls the tool that tool_choice names.")
+
+
+def _check_reasoning(probe: Probe, greeting: Answer) -> Finding:
+    answer = probe.ask("What is 17 times 23?", max_tokens=64, think=True)
+    if isinstance(answer, Failure):
+        fix = "Check the back end's `kind`. Claude Code asks for thinking in most of its requests."
+        return answer.finding("reasoning", fix)
+    if "thinking" in greeting.blocks:
+        fix = "If the model can do without, set the back end's `kind`, or thinking_off in its profile."
+        return warning("reasoning", "It thinks even when a request turns thinking off.", fix)
+    if "thinking" in answer.blocks:
+        return ok("reasoning", "It thinks when asked to, and clients get thinking blocks.")
+    if answer.refused - greeting.refused:
+        return ok("reasoning", "It refuses reasoning_effort, so the gateway leaves that out.")
+    return ok("reasoning", "It takes a request for thinking, but shows none.")
+
+
+def _check_window(probe: Probe) -> Finding:
+    target, profile = probe.target, probe.site.backend.profile
+    window, reported = target.window, (probe.site.listing or {}).get(target.name)
+    setting = f'`window` under [models."{target.model.id}"] in the GATEWAY_CONFIG file'
+    at_backend = _TO_WIDEN_WINDOW.get(profile.kind, "the back end's context length")
+    if not window and profile.truncates_silently:
+        detail = "Unknown, and this back end silently drops what does not fit (Ollama's default is 4,096)."
+        return warning("window", detail, f"Set {at_backend}, and the same figure as {setting}.")
+    if not window:
+        return ok("window", "Unknown. The back end's own refusal of a long prompt is passed on.")
+    if reported and reported < window:
+        detail = f"It is configured as {window:,} tokens, but the back end reports {reported:,}."
+        return warning("window", detail, f"Lower {setting}, or raise {at_backend}.")
+    if problem := claude_code.window_problem(window):
+        both = f", and {setting}," if target.model.window else ""
+        fix = f"For agents, raise {at_backend}{both} to {claude_code.ROOMY_WINDOW:,} if the model allows it."
+        return warning("window", problem, fix)
+    return ok("window", f"{window:,} tokens.")
