@@ -29,7 +29,7 @@ def money(amount: str | float | None) -> str:
 
 
 def percent(share: float | None) -> str:
-    return NOTHING if share is None else f"{share:.0%}"
+    return NOTHING if share is None else f"{round(share * 100, 1 if share < 0.1 else 0):g}%"
 
 
 def duration(milliseconds: float | None) -> str:

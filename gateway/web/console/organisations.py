@@ -15,7 +15,7 @@ _LISTED, _LEDGER_ENTRIES = 200, 10
 _NOTICES = {
     "created": "The organisation is made. It needs a key before it can send requests.",
     "limits": "The limits are saved.",
-    "suspension": "Saved. It takes effect at once for new messages.",
+    "suspension": "Saved. It applies to new requests within a few seconds.",
     "credit": "The credit is entered.",
     "revocation": "The key is revoked. It stops working within a few seconds.",
     "repeated": "That form came twice, and was not acted on again. Check the credit and the keys below.",
@@ -89,7 +89,9 @@ def add_pages(pages: Pages) -> None:
             organisation=reports.organisation(name),
             own_limits=reports.own_limits(name),
             defaults=pages.settings.limits,
-            keys=sorted(reports.keys(name)[::-1], key=lambda key: key["state"] != "active"),
+            keys=sorted(
+                reports.keys(name), key=lambda k: (k["state"] == "active", k["created_at"]), reverse=True
+            ),
             ledger=list(reports.ledger(name, _LEDGER_ENTRIES, charges=False)),
             refused=refused,
             notice=notice,

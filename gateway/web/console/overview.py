@@ -81,6 +81,7 @@ def _series(
 
 
 def _backends(pages: Pages) -> list[dict[str, Any]]:
+    _ = pages.accounts.bookkeeper  # in a host app, nothing else may have started the health checks yet
     health = pages.accounts.reports.backend_health()
     return [
         {

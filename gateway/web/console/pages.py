@@ -1,5 +1,6 @@
 """What every console page shares: its guards, its headers, its templates and the look of its errors."""
 
+import contextvars
 import functools
 import logging
 from collections.abc import Callable
@@ -66,9 +67,10 @@ class Pages:
         return register
 
     def render(self, template: str, owner: str | None, status: int = 200, **values: Any) -> Response:
-        token = owner and self.sessions.form_token(owner)
-        compiled = compute(lambda: self._templates.get_template(template))  # slow the first time
-        return Response(compiled.render(values, token=token), status, content_type="text/html; charset=utf-8")
+        values["token"] = owner and self.sessions.form_token(owner)
+        context = contextvars.copy_context()  # links need the request, also on another thread
+        html = compute(lambda: context.run(self._templates.get_template(template).render, values))
+        return Response(html, status, content_type="text/html; charset=utf-8")
 
     def _serve(self, page: Page, public: bool) -> Response:
         visit = Visit(request.path, request.environ.get("gunicorn.socket"))
