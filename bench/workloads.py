@@ -1,0 +1,64 @@
+"""A workload is a request, its answer, and how many clients keep sending it."""
+
+import functools
+import random
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from msgspec import json
+
+from bench.answers import Answer
+from bench.backend import Step, response
+from bench.client import MESSAGES, Client
+from bench.conversations import LAST_WORDS, Body, conversation, image, tokens, with_blocks
+from bench.replies import Reply
+
+
+@dataclass(frozen=True)
+class Workload:
+    request: Body
+    answer: Answer
+    clients: int = 1
+    gap: float = 0  # seconds between tokens
+    path: str = MESSAGES
+    proof: str = LAST_WORDS  # what must reach the back end, or it refuses
+    fresh_request: Callable[[], Body] | None = None  # where no two requests may be the same
+
+    @functools.cached_property
+    def body(self) -> bytes:
+        return json.encode(self.request)
+
+    def script(self, body: bytes) -> Iterable[Step]:
+        if self.proof.encode() not in body:
+            return [response(400, {"error": {"message": f"{self.proof!r} did not reach the back end"}})]
+        return self._steps
+
+    async def send(self, client: Client) -> Reply:
+        body = json.encode(self.fresh_request()) if self.fresh_request else self.body
+        return await client.expect(self.path, body, self.answer)
+
+    @functools.cached_property
+    def _steps(self) -> list[Step]:
+        return self.answer.streamed(self.gap) if self.request["stream"] else [self.answer.whole()]
+
+
+def small(rng: random.Random) -> Workload:
+    return Workload(conversation(rng), Answer(tokens(rng, 30)), clients=16)
+
+
+def agent(rng: random.Random) -> Workload:
+    return Workload(conversation(rng, turns=60, tools=24, stream=True), Answer(tokens(rng, 300)), clients=8)
+
+
+def huge(rng: random.Random) -> Workload:
+    request = with_blocks(conversation(rng, turns=600, tools=120), image(rng, 3_000_000))
+    return Workload(request, Answer(tokens(rng, 30)), clients=2)
+
+
+def paced(rng: random.Random, count: int = 100, gap: float = 0.02) -> Workload:
+    return Workload(conversation(rng, stream=True), Answer(tokens(rng, count)), clients=50, gap=gap)
+
+
+WORKLOADS: dict[str, Callable[[random.Random], Workload]] = {
+    workload.__name__: workload for workload in (small, agent, huge, paced)
+}
