@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PROJECT := pyproject.toml requirements.txt
 
-.PHONY: help run test test-live lint bench
+.PHONY: help run test test-live lint bench soak
 
 help:  ## list these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -27,8 +27,11 @@ lint: .venv/installed-dev  ## check style, types and imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev  ## measure speed
-	$(BIN)/python -m bench
+bench: .venv/installed-dev  ## measure speed; ARGS=--help lists the options
+	$(BIN)/python -m bench $(ARGS)
+
+soak: .venv/installed-dev  ## run ten minutes of traffic with faults, then look for leaks
+	$(BIN)/python -m bench.soak $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: set PYTHON to one.")'
