@@ -82,7 +82,7 @@ def _on_thread(pool: gevent.threadpool.ThreadPool, work: Callable[[], T]) -> T:
 @contextlib.contextmanager
 def time_limit(seconds: float | None) -> Iterator[None]:
     """Raise TimeoutError in a greenlet that waits too long. A thread cannot be interrupted."""
-    if not cooperative():
+    if seconds is None or not cooperative():
         yield
         return
     with gevent.Timeout(seconds, False):

@@ -1,5 +1,6 @@
 """A worker's one writer: whatever gathers while a transaction runs goes into the next."""
 
+import functools
 import logging
 import time
 import uuid
@@ -11,6 +12,7 @@ from gateway.accounts.counters import Counters
 from gateway.accounts.database import PATIENCE, Database, DatabaseAway
 from gateway.accounts.entries import Claim, CountClaim, Entry, Grant, Settlement
 from gateway.accounts.heartbeat import Heartbeat
+from gateway.accounts.writer import Writer
 from gateway.concurrency import in_background, new_event
 from gateway.config import Limits
 from gateway.errors import GatewayError
@@ -42,8 +44,8 @@ class Bookkeeper:
         backend_states: Callable[[], Mapping[str, str]],
     ) -> None:
         worker = uuid.uuid4().hex
-        self._database, self._counters = database, counters
-        self._books = Books(database, defaults, worker)
+        self._writer, self._counters = Writer(database), counters
+        self._books = Books(self._writer, defaults, worker)
         self.heartbeat = Heartbeat(database, worker, backend_states)
         self._queue: deque[_Ticket] = deque()
         self._wake, self._stopped = new_event(), new_event()
@@ -91,6 +93,7 @@ class Bookkeeper:
             self._guarded(self._take_turn)
         self._guarded(self._counters.flush)
         self._guarded(self.heartbeat.leave)
+        self._writer.close()
         self._stopped.set()
 
     def _guarded(self, work: Callable[[], None]) -> None:
@@ -123,9 +126,7 @@ class Bookkeeper:
     def _post(self, batch: list[_Ticket]) -> None:
         entries = [ticket.entry for ticket in batch]
         try:
-            verdicts = self._database.write(
-                lambda connection: self._books.post(connection, entries), sync=False
-            )
+            verdicts = self._writer.transact(functools.partial(self._books.post, entries))
         except DatabaseAway:
             self._queue.extendleft(reversed(batch))
             raise

@@ -4,18 +4,20 @@ Every worker of every instance does so under the lock of the organisation's row:
 coordination mechanism.
 """
 
+import functools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import starmap
 from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import BindParameter, Connection, bindparam, select
+from sqlalchemy import Text, bindparam, literal_column, select
 
 from gateway.accounts import clock
-from gateway.accounts.database import Database
 from gateway.accounts.entries import Claim, CountClaim, Entry, Grant, Record, Settlement
 from gateway.accounts.quota import KeyTotals, Quota, Taken, Totals
 from gateway.accounts.tables import holds, hourly, keys, ledger, organisations, usage
+from gateway.accounts.writer import Statement, Writer
 from gateway.config import Limits
 from gateway.errors import GatewayError
 
@@ -28,81 +30,68 @@ _ORGANISATION_TOTALS = (
     *("balance", "in_flight", "requests_used", "tokens_used", "counts_used", "drained_at"),
 )
 _REQUEST_COLUMNS = ("id", "started_at", "organisation", "key_id", "model", "backend", "dialect")
+_CHARGE_COLUMNS = ("organisation", "created_at", "amount", "generation_id")
 _SUMMED = ("input_tokens", "cached_tokens", "output_tokens", "cost")
 _HOURLY_KEY = [column.name for column in hourly.primary_key]
 _HOURLY_SUMS = [column.name for column in hourly.columns if not column.primary_key]
 
-_AMONG: BindParameter[list[str]] = bindparam("among", expanding=True)
 SELECT_TOTALS = select(*(organisations.c[name] for name in Totals.__struct_fields__))
-# In one order everywhere, so that two workers cannot deadlock.
-_LOCK_ORGANISATIONS = (
-    SELECT_TOTALS.where(organisations.c.name.in_(_AMONG)).order_by(organisations.c.name).with_for_update()
-)
-_READ_KEYS = select(*(keys.c[name] for name in KeyTotals.__struct_fields__)).where(keys.c.id.in_(_AMONG))
-_TAKE_HOLDS = (
-    holds.delete()
-    .where(holds.c.id.in_(_AMONG))
-    .returning(holds.c.id, holds.c.key_id, holds.c.reserved, holds.c.tokens)
-)
-_TAKE_LOST = usage.delete().where(usage.c.id.in_(_AMONG), usage.c.outcome == "lost").returning(usage)
-_SAVE_ORGANISATION = organisations.update().where(organisations.c.name == bindparam("which"))
-_SAVE_KEY = keys.update().where(keys.c.id == bindparam("which"))
-_ADD_HOLD, _ADD_RECORD, _ADD_CHARGE = holds.insert(), usage.insert(), ledger.insert()
 
 
 class Books:
-    def __init__(self, database: Database, defaults: Limits, worker: str) -> None:
+    def __init__(self, writer: Writer, defaults: Limits, worker: str) -> None:
         self._defaults, self._worker = defaults, worker
-        self._add_hourly = database.upsert(hourly, adding=True)
+        prepared, among = functools.partial(Statement, writer), writer.is_among
+        which = bindparam("which", "", Text())
+        named = organisations.c.name
+        # In one order everywhere, so that two workers cannot deadlock.
+        self._lock = prepared(SELECT_TOTALS.where(among(named)).order_by(named).with_for_update())
+        key_totals = select(*(keys.c[name] for name in KeyTotals.__struct_fields__))
+        self._read_keys = prepared(key_totals.where(among(keys.c.id)))
+        taken = holds.c.id, holds.c.key_id, holds.c.reserved, holds.c.tokens
+        self._take_holds = prepared(holds.delete().where(among(holds.c.id)).returning(*taken))
+        lost = usage.delete().where(among(usage.c.id), usage.c.outcome == literal_column("'lost'"))
+        self._take_lost = prepared(lost.returning(*(usage.c[name] for name in _REQUEST_COLUMNS)))
+        self._add_holds, self._add_records = prepared(holds.insert()), prepared(usage.insert())
+        self._add_charges = prepared(ledger.insert().inline(), _CHARGE_COLUMNS)
+        self._add_hourly = prepared(writer.database.upsert(hourly, adding=True))
+        self._save_keys = prepared(keys.update().where(keys.c.id == which), _BUDGET_TOTALS)
+        self._save_organisations = prepared(
+            organisations.update().where(named == which), _ORGANISATION_TOTALS
+        )
 
-    def post(self, connection: Connection, entries: Sequence[Entry]) -> list[Verdict]:
+    def post(self, entries: Sequence[Entry], cursor: Any) -> list[Verdict]:
         """A verdict for each entry. Posting a settlement twice changes nothing."""
-        rows = connection.execute(_LOCK_ORGANISATIONS, {"among": list({e.organisation for e in entries})})
+        locked = [Totals(*row) for row in self._lock.among(cursor, {entry.organisation for entry in entries})]
         now = clock.now()
-        quotas = {row.name: Quota(Totals(*row), self._defaults, now) for row in rows.all()}
+        quotas = {totals.name: Quota(totals, self._defaults, now) for totals in locked}
 
         settlements = {entry.id: entry for entry in entries if isinstance(entry, Settlement)}
-        held = _among(connection, _TAKE_HOLDS, settlements)
+        held = {id: Taken(*taken) for id, *taken in self._take_holds.among(cursor, settlements)}
         # A worker that was given up for dead may yet come back with the true record.
-        late = settlements.keys() - {hold.id for hold in held}
-        corrected = [Record(**row._mapping) for row in _among(connection, _TAKE_LOST, late)]
-        records = [record for row in (*held, *corrected) if (record := settlements[row.id].record)]
+        corrected = [_lost(row) for row in self._take_lost.among(cursor, settlements.keys() - held)]
+        records = [record for id in (*held, *(r.id for r in corrected)) if (record := settlements[id].record)]
 
         paying = {entry.key_id for entry in entries if isinstance(entry, Claim) and entry.price}
-        paying |= {hold.key_id for hold in held if hold.reserved}
+        paying |= {taken.key_id for taken in held.values() if taken.reserved}
         paying |= {record.key_id for record in records if record.cost}
-        key_totals = {row.id: KeyTotals(*row) for row in _among(connection, _READ_KEYS, paying)}
+        key_totals = {key.id: key for key in starmap(KeyTotals, self._read_keys.among(cursor, paying))}
 
-        for id, key_id, reserved, tokens in held:
-            settlement = settlements[id]
-            quotas[settlement.organisation].release(
-                Taken(reserved, tokens), key_totals.get(key_id), reached_backend=settlement.record is not None
-            )
+        for id, taken in held.items():
+            settlement, key = settlements[id], key_totals.get(taken.key_id)
+            quotas[settlement.organisation].release(taken, key, reached_backend=bool(settlement.record))
         for record in records:
             quotas[record.organisation].charge(record, key_totals.get(record.key_id))
         new_holds: list[Row] = []
-        verdicts = [
-            self._judge(entry, quotas[entry.organisation], key_totals, new_holds) for entry in entries
-        ]
+        verdicts = [self._judge(e, quotas[e.organisation], key_totals, new_holds) for e in entries]
 
-        charges = [
-            {"organisation": r.organisation, "created_at": now, "amount": -r.cost, "generation_id": r.id}
-            for r in records
-            if r.cost and quotas[r.organisation].totals.balance is not None
-        ]
-        for statement, parameters in (
-            (_ADD_HOLD, new_holds),
-            (_ADD_RECORD, [asdict(record) for record in records]),
-            (_ADD_CHARGE, charges),
-            (self._add_hourly, _hourly_sums(records, less=corrected)),
-            (_SAVE_KEY, [_columns(key, _BUDGET_TOTALS, which=id) for id, key in key_totals.items()]),
-            (
-                _SAVE_ORGANISATION,
-                [_columns(q.totals, _ORGANISATION_TOTALS, which=n) for n, q in quotas.items()],
-            ),
-        ):
-            if parameters:
-                connection.execute(statement, parameters)
+        charged = [r for r in records if r.cost and quotas[r.organisation].totals.balance is not None]
+        self._add_holds.for_each(cursor, new_holds)
+        self._add_records.for_each(cursor, [asdict(record) for record in records])
+        self._add_charges.for_each(cursor, [_charge(record, now) for record in charged])
+        self._add_hourly.for_each(cursor, _hourly_sums(records, less=corrected))
+        self._save_keys.for_each(cursor, [asdict(key) | {"which": key.id} for key in key_totals.values()])
+        self._save_organisations.for_each(cursor, [asdict(each) | {"which": each.name} for each in locked])
         return verdicts
 
     def _judge(self, entry: Entry, quota: Quota, keys: dict[str, KeyTotals], new_holds: list[Row]) -> Verdict:
@@ -111,15 +100,7 @@ class Books:
                 return quota.admit_count()
             if isinstance(entry, Claim):
                 grant, taken = quota.admit(entry, keys.get(entry.key_id))
-                new_holds.append(
-                    _columns(
-                        entry,
-                        _REQUEST_COLUMNS,
-                        worker=self._worker,
-                        reserved=taken.reserved,
-                        tokens=taken.tokens,
-                    )
-                )
+                new_holds.append(asdict(entry) | asdict(taken) | {"worker": self._worker})
                 return grant
         except GatewayError as refusal:
             return refusal
@@ -127,17 +108,16 @@ class Books:
 
 
 def lost_settlement(hold: Any) -> Settlement:
-    """The end of a request whose worker died. Nobody knows what it produced, so it is free."""
-    return Settlement(hold.id, hold.organisation, Record(**_columns(hold, _REQUEST_COLUMNS), outcome="lost"))
+    return Settlement(hold.id, hold.organisation, _lost([getattr(hold, name) for name in _REQUEST_COLUMNS]))
 
 
-def _among(connection: Connection, statement: Any, ids: Iterable[str]) -> Sequence[Any]:
-    among = list(ids)
-    return connection.execute(statement, {"among": among}).all() if among else ()
+def _lost(request: Sequence[Any]) -> Record:
+    """The record of a request whose worker died. Nobody knows what it produced, so it is free."""
+    return Record(**dict(zip(_REQUEST_COLUMNS, request, strict=True)), outcome="lost")
 
 
-def _columns(source: object, names: Iterable[str], **more: object) -> Row:
-    return {name: getattr(source, name) for name in names} | more
+def _charge(record: Record, now: int) -> Row:
+    return dict(zip(_CHARGE_COLUMNS, (record.organisation, now, -record.cost, record.id), strict=True))
 
 
 def _hourly_sums(records: list[Record], less: list[Record]) -> list[Row]:

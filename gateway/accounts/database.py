@@ -1,7 +1,6 @@
 """Transactions on SQLite or PostgreSQL that never hold the event loop."""
 
 import functools
-import logging
 import os
 import sqlite3
 import time
@@ -19,10 +18,16 @@ T = TypeVar("T")
 
 PATIENCE = 5  # seconds to wait for a lock or a connection
 _STATEMENT_LIMIT = 30
+_LONGEST_POLL = 0.01
 _MIGRATION_LOCK = 0x6761746577617921
 _OUTAGE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, OSError)
-
-log = logging.getLogger("gateway")
+_SQLITE_OPTIONS: dict[str, Any] = {
+    "paramstyle": "named",
+    "connect_args": {"timeout": PATIENCE, "isolation_level": None},
+}
+_POSTGRES_OPTIONS: dict[str, Any] = {
+    "connect_args": {"connect_timeout": PATIENCE, "application_name": "messages-gateway"}
+}
 
 
 class DatabaseAway(Unavailable):
@@ -33,20 +38,23 @@ class DatabaseAway(Unavailable):
         )
         self.reason = reason  # for the operator only
 
+    @classmethod
+    def of(cls, error: BaseException) -> "DatabaseAway":
+        return cls(_first_line(error))
+
 
 class Database:
     def __init__(self, url: str) -> None:
         self.is_sqlite = url.startswith("sqlite")
-        options = {"timeout": PATIENCE, "isolation_level": None} if self.is_sqlite else _POSTGRES_OPTIONS
+        options = _SQLITE_OPTIONS if self.is_sqlite else _POSTGRES_OPTIONS
         try:
-            self._engine = create_engine(
-                url, connect_args=options, pool_size=2, max_overflow=3, pool_timeout=PATIENCE
-            )
+            self._engine = create_engine(url, pool_size=1, max_overflow=3, pool_timeout=PATIENCE, **options)
         except (exc.ArgumentError, ValueError):
             raise SettingsError(
                 "DATABASE_URL: Not a URL; percent-encode any @, / or : in the password."
             ) from None
         event.listen(self._engine, "connect", _prepare_sqlite if self.is_sqlite else _prepare_postgres)
+        self.dialect = self._engine.dialect
         self._migrated = False
         self._pid = os.getpid()
 
@@ -65,6 +73,17 @@ class Database:
         self.read(
             lambda connection: connection.execute(text(f"SELECT 1 FROM {VERSION_TABLE}")).all(), PATIENCE
         )
+
+    def own_connection(self) -> Any:
+        """A DB-API connection that is the caller's to close."""
+        self.upgrade()
+        try:
+            with time_limit(PATIENCE):
+                pooled = self._engine.raw_connection()
+        except (*_OUTAGE, self.dialect.loaded_dbapi.Error) as error:
+            raise DatabaseAway.of(error) from None
+        pooled.detach()
+        return pooled.dbapi_connection
 
     def close(self) -> None:
         self._engine.dispose()
@@ -101,7 +120,7 @@ class Database:
                     raise
                 return self._connected(work, seconds)  # the pool's connection predates a restart
         except _OUTAGE as error:
-            raise DatabaseAway(_first_line(error)) from None
+            raise DatabaseAway.of(error) from None
 
     def _connected(self, work: Callable[[Connection], T], seconds: float | None) -> T:
         if self.is_sqlite:
@@ -120,7 +139,7 @@ class Database:
         try:
             connection.commit()
         except _OUTAGE as error:  # it may have committed, so it must not be run again
-            raise DatabaseAway(_first_line(error)) from None
+            raise DatabaseAway.of(error) from None
         return result
 
     def _migrate(self) -> None:
@@ -161,27 +180,26 @@ def _revision(connection: Connection) -> str | None:
     return connection.execute(text(f"SELECT version_num FROM {VERSION_TABLE}")).scalar()
 
 
-def _first_line(error: Exception) -> str:
+def _first_line(error: BaseException) -> str:
     return str(getattr(error, "orig", error)).partition("\n")[0] or "no answer in time"
 
 
+def execute_when_free(sqlite: sqlite3.Connection | sqlite3.Cursor, statement: str) -> None:
+    """Wait for another process's lock by polling, for where SQLite does not wait or must not."""
+    deadline, pause = time.monotonic() + PATIENCE, 0.0005
+    while True:
+        try:
+            sqlite.execute(statement).fetchall()
+            return
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+        time.sleep(pause)
+        pause = min(2 * pause, _LONGEST_POLL)
+
+
 def _prepare_sqlite(connection: sqlite3.Connection, _: object) -> None:
-    def use_wal() -> None:
-        # Of several processes that switch a new file to WAL, SQLite refuses some without waiting.
-        deadline = time.monotonic() + PATIENCE
-        while True:
-            try:
-                connection.execute("PRAGMA journal_mode = WAL").close()
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
-
-    off_loop(use_wal)
-
-
-_POSTGRES_OPTIONS: dict[str, Any] = {"connect_timeout": PATIENCE, "application_name": "messages-gateway"}
+    off_loop(lambda: execute_when_free(connection, "PRAGMA journal_mode = WAL"))
 
 
 def _prepare_postgres(connection: Any, _: object) -> None:

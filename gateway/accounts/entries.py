@@ -8,8 +8,7 @@ import msgspec
 from gateway.money import Price
 
 
-@dataclass(slots=True)
-class Claim:
+class Claim(msgspec.Struct):
     """A request that asks to start."""
 
     id: str

@@ -1,7 +1,6 @@
 """The rules of admission and settlement, on an organisation's running totals. No I/O."""
 
 import math
-from dataclasses import dataclass
 
 import msgspec
 
@@ -38,10 +37,10 @@ class Unpriced(Forbidden):
         super().__init__(f"The model {model} has no price, so it cannot be used on credit or a budget.")
 
 
-@dataclass(slots=True)
-class Taken:
+class Taken(msgspec.Struct):
     """What an admitted request holds until it is settled."""
 
+    key_id: str
     reserved: int
     tokens: int
 
@@ -117,7 +116,7 @@ class Quota:
         totals.reserved += reserved
         if key:
             key.reserved += reserved
-        return self.grant(max_tokens), Taken(reserved, tokens)
+        return self.grant(max_tokens), Taken(claim.key_id, reserved, tokens)
 
     def admit_count(self) -> Grant:
         if (excess := self.totals.counts_used + 1 - self.request_limit) > 0:

@@ -98,6 +98,7 @@ holds = Table(
     _number("started_at"),
     _number("reserved"),
     _number("tokens"),
+    sqlite_with_rowid=False,
 )
 
 usage = Table(
@@ -118,6 +119,7 @@ usage = Table(
     _number("duration_ms", nullable=True),
     _text("masked", nullable=True),  # a JSON object of counts
     Index("gateway_usage_by_organisation", "organisation", "id"),
+    sqlite_with_rowid=False,
 )
 
 # Sums of the records, kept in the same transaction, for reports that stay quick.
@@ -133,6 +135,7 @@ hourly = Table(
     *_tokens_and_cost(),
     _number("first_token_ms"),  # of the answered requests, as is the next
     _number("duration_ms"),
+    sqlite_with_rowid=False,
 )
 
 workers = Table(

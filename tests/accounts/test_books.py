@@ -50,11 +50,7 @@ def test_admission_and_settlement_scan_no_table_that_grows(accounts, new_key, da
     new_key(credit=UNIT)
     steps = []
 
-    def trace(connection):
-        raw = connection.connection.dbapi_connection
-        raw.set_trace_callback(steps.append)
-
-    event.listen(accounts.database._engine, "engine_connect", trace)
+    event.listen(accounts.database._engine, "checkout", lambda raw, *_: raw.set_trace_callback(steps.append))
     who = request(accounts)
     assert settle(accounts, who, "lost") and settle(accounts, who, "ok", 1)
     statements = [step for step in steps if step.startswith(("SELECT", "UPDATE", "DELETE"))]
@@ -65,6 +61,7 @@ def test_admission_and_settlement_scan_no_table_that_grows(accounts, new_key, da
     assert {plan.split()[1] for plan in plans if plan.startswith("SCAN")} <= {
         "gateway_holds",
         "gateway_workers",
+        "json_each",
     }
 
 

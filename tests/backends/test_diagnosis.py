@@ -55,12 +55,14 @@ def diagnosis(said, status=400, window=None, estimate=1000, **body):
         [
             {
                 "error": {
-                    "message": "The input token count (9100) exceeds the maximum number of tokens allowed (8192)."
+                    "message": "The input token count (9100) exceeds "
+                    "the maximum number of tokens allowed (8192)."
                 }
             }
         ],
         {
-            "message": "Prompt contains 9100 tokens and 0 draft tokens, too large for model with 8192 maximum context length"
+            "message": "Prompt contains 9100 tokens and 0 draft tokens, "
+            "too large for model with 8192 maximum context length"
         },
         {
             "error": {
@@ -209,5 +211,6 @@ def test_a_damaged_image_is_the_clients_mistake_whatever_the_status():
 
 @pytest.mark.parametrize("status", [400, 500])
 def test_no_key_address_or_stack_trace_reaches_a_client(status):
-    said = 'Bad: hunter2-hunter2 gpu-7.internal http://peer/x 10.1.2.3:80 Traceback (most recent call last):\n File "/a.py"'
+    said = "Bad: hunter2-hunter2 gpu-7.internal http://peer/x 10.1.2.3:80 "
+    said += 'Traceback (most recent call last):\n File "/a.py"'
     assert diagnosis(said, status).error.message.endswith("Bad: [hidden] [hidden] [hidden] [hidden]")

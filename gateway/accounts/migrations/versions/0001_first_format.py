@@ -28,6 +28,7 @@ def upgrade() -> None:
         sa.Column("reserved", sa.BigInteger(), nullable=False),
         sa.Column("tokens", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "gateway_hourly",
@@ -44,6 +45,7 @@ def upgrade() -> None:
         sa.Column("first_token_ms", sa.BigInteger(), nullable=False),
         sa.Column("duration_ms", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("hour", "organisation", "key_id", "model"),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "gateway_organisations",
@@ -100,6 +102,7 @@ def upgrade() -> None:
         sa.Column("duration_ms", sa.BigInteger(), nullable=True),
         sa.Column("masked", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
+        sqlite_with_rowid=False,
     )
     op.create_index("gateway_usage_by_organisation", "gateway_usage", ["organisation", "id"], unique=False)
     op.create_table(

@@ -1,0 +1,83 @@
+"""The bookkeeper's own connection. Every request passes here twice, so its statements are compiled once."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, any_, bindparam, column, func, select
+
+from gateway import jsontext
+from gateway.accounts.database import PATIENCE, Database, DatabaseAway, execute_when_free
+from gateway.concurrency import time_limit
+
+T = TypeVar("T")
+
+# Waiting for the lock and flushing to disk would hold the event loop. So this connection polls for the
+# lock, and leaves checkpoints to the pooled ones, which run on threads, unless those fall far behind.
+_SQLITE_SETTINGS = "PRAGMA busy_timeout = 0; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 10000"
+
+
+class Statement:
+    def __init__(self, writer: "Writer", statement: Any, columns: Sequence[str] | None = None) -> None:
+        self._sql = str(statement.compile(dialect=writer.database.dialect, column_keys=columns))
+        self._is_sqlite = writer.database.is_sqlite
+
+    def among(self, cursor: Any, ids: Collection[str]) -> list[tuple[Any, ...]]:
+        """The rows of a statement whose condition is Writer.is_among."""
+        if not ids:
+            return []
+        among = jsontext.encode([*ids]).decode() if self._is_sqlite else [*ids]
+        rows: list[tuple[Any, ...]] = cursor.execute(self._sql, {"among": among}).fetchall()
+        return rows
+
+    def for_each(self, cursor: Any, rows: Sequence[dict[str, Any]]) -> None:
+        if len(rows) == 1:  # much cheaper on PostgreSQL
+            cursor.execute(self._sql, rows[0])
+        elif rows:
+            cursor.executemany(self._sql, rows)
+
+
+class Writer:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._connection: Any = None
+
+    def is_among(self, ids: ColumnElement[str]) -> ColumnElement[bool]:
+        """IN, as one parameter, so that the SQL is the same for any number of values."""
+        if self.database.is_sqlite:
+            return ids.in_(select(column("value")).select_from(func.json_each(bindparam("among"))))
+        return ids == any_(bindparam("among"))
+
+    def transact(self, work: Callable[[Any], T]) -> T:
+        """Run `work` with a DB-API cursor, in one transaction."""
+        was_open, committing = self._connection is not None, False
+        if not was_open:
+            self._connection = self.database.own_connection()
+            if self.database.is_sqlite:
+                self._connection.executescript(_SQLITE_SETTINGS)
+        connection, driver = self._connection, self.database.dialect.loaded_dbapi
+        try:
+            with time_limit(None if self.database.is_sqlite else 2 * PATIENCE):
+                cursor = connection.cursor()
+                if self.database.is_sqlite:
+                    execute_when_free(cursor, "BEGIN IMMEDIATE")
+                result = work(cursor)
+                committing = True
+                connection.commit()
+                return result
+        except BaseException as error:
+            was_dropped = was_open and getattr(connection, "broken", False)
+            self.close()
+            if not (
+                was_dropped or isinstance(error, (driver.OperationalError, driver.InterfaceError, OSError))
+            ):
+                raise
+            if committing or not was_dropped:  # what may have committed must not run again
+                raise DatabaseAway.of(error) from None
+        return self.transact(work)  # the connection predated a restart
+
+    def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            if self.database.is_sqlite:  # closing alone keeps the lock while any cursor lives
+                connection.rollback()
+            connection.close()
