@@ -39,6 +39,22 @@ missing SQLite file, and they say so; the others refuse. |
 the reader closes a pipe, as `head` does, the command ends with status 1 and no message. |
 """
 
+MEASUREMENTS = """\
+## With a million records
+
+One run each, into `/dev/null`, on SQLite with 90 days of records from 20 keys and 3 models. The machine had
+two cores and other work, so the figures are CPU time.
+
+| Command | CPU seconds | Peak memory |
+|---|---|---|
+| `gateway usage list --limit 20` | 0.5 | 50 MB |
+| `gateway usage list` | 21 | 56 MB |
+| `gateway usage list --json` | 17 | 58 MB |
+| `gateway usage list --csv` | 23 | 55 MB |
+| `gateway usage report` | 0.7 | 53 MB |
+| `gateway usage report --by organisation,key,model,day` | 0.9 | 58 MB |
+"""
+
 
 def commands(context: click.Context) -> Iterator[click.Context]:
     """Those that do something, each in the context that knows its full name."""
@@ -59,14 +75,16 @@ def section(context: click.Context) -> str:
     for paragraph in inspect.cleandoc(command.help or "").split("\n\n"):
         example = paragraph.removeprefix("\b\n")
         parts.append(paragraph if example == paragraph else f"```sh\n{example}\n```")
-    if options := list(filter(None, (param.get_help_record(context) for param in command.params))):
+    records = (param.get_help_record(context) for param in command.params if isinstance(param, click.Option))
+    if options := list(filter(None, records)):
         rows = (f"| `{flag}` | {help.partition('  [')[0]} |" for flag, help in options)
         parts.append("\n".join(["| Option | |", "|---|---|", *rows]))
     return "\n\n".join(parts) + "\n"
 
 
 def page() -> str:
-    return "\n".join([INTRODUCTION, *map(section, commands(click.Context(main, info_name="gateway")))])
+    sections = map(section, commands(click.Context(main, info_name="gateway")))
+    return "\n".join([INTRODUCTION, *sections, MEASUREMENTS])
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ _LINE = 100
 def doctor(deployment: Deployment, models: tuple[str, ...], timeout: int, as_json: bool) -> None:
     """Check the settings, the database and each back end.
 
-    It tries the default model, every configured one and every alias's target, with about five small real
+    It tries the default model, every configured one and every alias's target, with about six small real
     requests for each and one for each further key. A hosted back end charges for them; the gateway records
     nothing. The status is 1 if a check fails; warnings leave it 0.
     """

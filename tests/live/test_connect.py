@@ -47,3 +47,20 @@ def test_the_json_is_a_settings_file(claude, gateway, tmp_path):
 
     assert result["result"] == "Hello."
     assert list(result["modelUsage"]) == ["small"]
+
+
+def test_auto_mode_has_the_model_check_a_command(claude, gateway, backend, tmp_path):
+    def script(body):
+        if "tools" not in body:
+            return Says("<block>no</block>")
+        if any(message["role"] == "tool" for message in body["messages"]):
+            return Says("Done.")
+        return Says(call("Bash", json.dumps({"command": "sh -c 'echo hi > made.txt'"})), finish="tool_calls")
+
+    backend.script = script
+    result = claude(tmp_path, exports_of(gateway), "--permission-mode", "auto", "Make made.txt")
+
+    checks = [body for body in backend.bodies if "tools" not in body]
+    assert any("echo hi" in json.dumps(body) for body in checks)
+    assert result["permission_denials"] == []
+    assert (tmp_path / "made.txt").read_text() == "hi\n"

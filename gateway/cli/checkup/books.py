@@ -22,9 +22,6 @@ def check_books(deployment: Deployment, models: Sequence[Model]) -> Iterator[Fin
             f"There is none yet at {file}; the server makes one when it starts.",
             "If your gateway already has one, run this in its folder or set DATABASE_URL.",
         )
-    elif not file and deployment.settings.database_url.split("/")[2].count("@") > 1:
-        # The rest of the password would be taken for a host, and be quoted in the error.
-        yield failed("database", "The password in DATABASE_URL holds an @.", "Write it as %40.")
     else:
         yield from _check_contents(deployment, models)
 
