@@ -58,6 +58,9 @@ class Sums(NamedTuple):
     duration_ms: int = 0
 
 
+Timeline = dict[int, Sums]  # by the start of each step
+
+
 class Reports:
     def __init__(self, database: Database, defaults: Limits) -> None:
         self._database, self._defaults = database, defaults
@@ -142,21 +145,17 @@ class Reports:
         groups = [GROUPS[name].label(name) for name in by]
         return [_sum_view(row, by) for row in self._rows(self._summing(scope, *groups).order_by(*groups))]
 
-    def busiest(self, scope: Scope, by: str, limit: int) -> dict[str, Sums]:
-        """The members of one of the GROUPS that made the most requests, in that order."""
-        query = self._summing(scope, GROUPS[by]).order_by(func.sum(hourly.c.requests).desc(), GROUPS[by])
-        return {name: Sums(*map(int, sums)) for name, *sums in self._rows(query.limit(limit))}
-
-    def timelines(
-        self, scope: Scope, by: str, names: Sequence[str], step: int
-    ) -> dict[str | None, dict[int, Sums]]:
-        """For each of `names`, and under None for all the rest, the sums by the start of each step."""
-        member = case((GROUPS[by].in_(names), GROUPS[by])).label("member")
+    def timelines(self, scope: Scope, by: str, step: int, most: int) -> dict[str | None, Timeline]:
+        """Of the `most` members of one of the GROUPS with most requests, and under None of all the rest."""
         start = (hourly.c.hour - hourly.c.hour % step).label("start")
-        timelines: defaultdict[str | None, dict[int, Sums]] = defaultdict(dict)
-        for moment, name, *sums in self._rows(self._summing(scope, start, member)):
+        steps = self._summing(scope, start, GROUPS[by].label("member")).cte()  # the one pass over the hours
+        busiest = select(steps.c.member).group_by(steps.c.member).order_by(func.sum(steps.c.requests).desc())
+        groups = steps.c.start, case((steps.c.member.in_(busiest.limit(most)), steps.c.member)).label("name")
+        query = select(*groups, *(func.sum(steps.c[name]) for name in Sums._fields)).group_by(*groups)
+        timelines: defaultdict[str | None, Timeline] = defaultdict(dict)
+        for moment, name, *sums in self._rows(query):
             timelines[name][moment] = Sums(*map(int, sums))
-        return timelines
+        return dict(timelines)
 
     def backend_states(self) -> list[dict[str, str]]:
         """For each living worker, every back end's state as it sees it."""

@@ -16,7 +16,7 @@ from gateway import Gateway
 from gateway.accounts import clock, reports
 from gateway.accounts.entries import Claim, Record, Settlement
 from gateway.money import UNIT
-from gateway.web.console import charts, figures
+from gateway.web.console import charts, figures, overview
 from tests.support.server import clean_environment
 
 SECRET = "the-admin-secret"
@@ -263,7 +263,7 @@ def test_bad_addresses_and_large_forms_get_a_page(database_url, operator):
     assert operator.client.post("/llm/admin/sign-in", **unmeasured).status_code == 413
 
 
-def test_the_overview_adds_up_by_period_organisation_and_model(database_url, operator, accounts):
+def test_the_overview_adds_up_by_period_organisation_and_model(database_url, operator, accounts, monkeypatch):
     assert "No requests in the last 24 hours" in words(operator.get())
     tokens = {"input_tokens": 100, "cached_tokens": 300, "output_tokens": 50, "cost": 2 * UNIT}
     add_record(accounts, **tokens, first_token_ms=100, duration_ms=1000)
@@ -277,6 +277,9 @@ def test_the_overview_adds_up_by_period_organisation_and_model(database_url, ope
     assert "Acme 3 1 900 4.00 75% 200 ms 1.5 s Total 3 1 900" in today and "team" not in today
     assert "Acme team 0 team 1 team 2 team 3 All others" in week and "All others: 2" in week
     assert "Total 9 1 900" in week
+    monkeypatch.setattr(overview, "_LISTED", 1)
+    assert "1.5 s Total, with those not listed 9 1 900" in words(operator.get("?period=30d"))
+    monkeypatch.undo()
     by_model = words(operator.get("?period=90d&by=model&organisation=acme"))
     assert "small 2 1 450 2.00 75% 100 ms 1 s large 1 0 450 2.00 75% 300 ms 2 s Total" in by_model
 

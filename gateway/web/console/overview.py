@@ -1,6 +1,6 @@
 """The first page: the back ends' health, and usage over a period."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,7 @@ from flask import Response, request
 from marshmallow import fields, validate
 
 from gateway.accounts import clock
-from gateway.accounts.reports import Reports, Scope, Sums, worst_state
+from gateway.accounts.reports import Scope, Sums, Timeline, worst_state
 from gateway.concurrency import compute
 from gateway.web.console import charts
 from gateway.web.console.forms import Filters
@@ -51,33 +51,30 @@ def add_pages(pages: Pages) -> None:
         query = load(OverviewQuery(), request.args.to_dict())
         starts = PERIODS[query["period"]].starts()
         scope = Scope(query["organisation"], model=query["model"], since=starts.start, until=starts.stop)
-        busiest = reports.busiest(scope, query["by"], _LISTED)
-        series = _series(reports, scope, query["by"], list(busiest)[:_CHARTED], starts)
+        timelines = reports.timelines(scope, query["by"], starts.step, _LISTED)
+        usage = compute(lambda: _usage(timelines, starts))
         return pages.render(
-            "overview.html",
-            session,
-            query=query,
-            periods=PERIODS,
-            backends=_backends(pages),
-            series=series,
-            total=charts.total(sums for one in series for sums in one.steps),
-            charts=compute(lambda: [charts.draw(measure, series, starts) for measure in charts.MEASURES]),
-            time_axis=charts.time_axis(starts),
-            busiest=busiest,
-            is_cut_short=len(busiest) == _LISTED,
+            "overview.html", session, query=query, periods=PERIODS, backends=_backends(pages), **usage
         )
 
 
-def _series(
-    reports: Reports, scope: Scope, by: str, names: Sequence[str], starts: range
-) -> list[charts.Series]:
-    timelines = reports.timelines(scope, by, names, starts.step) if names else {}
-    colours: dict[str | None, str] = {name: f"series-{at}" for at, name in enumerate(names)}
-    return [
-        charts.Series(name or "All others", colour, [timelines[name].get(start, Sums()) for start in starts])
-        for name, colour in (colours | {None: "series-rest"}).items()
-        if name in timelines
-    ]
+def _usage(timelines: Mapping[str | None, Timeline], starts: range) -> dict[str, Any]:
+    def steps(*names: str | None) -> list[Sums]:
+        return [charts.total(timelines[name].get(start, Sums()) for name in names) for start in starts]
+
+    totals = {name: charts.total(timeline.values()) for name, timeline in timelines.items()}
+    ranked = sorted(filter(None, totals), key=lambda name: (-totals[name].requests, name))
+    series = [charts.Series(name, f"series-{at}", steps(name)) for at, name in enumerate(ranked[:_CHARTED])]
+    if others := totals.keys() - ranked[:_CHARTED]:
+        series.append(charts.Series("All others", "series-rest", steps(*others)))
+    return {
+        "series": series,
+        "charts": [charts.draw(measure, series, starts) for measure in charts.MEASURES],
+        "time_axis": charts.time_axis(starts),
+        "busiest": {name: totals[name] for name in ranked},
+        "total": charts.total(totals.values()),
+        "is_cut_short": None in totals,
+    }
 
 
 def _backends(pages: Pages) -> list[dict[str, Any]]:
