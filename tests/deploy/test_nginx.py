@@ -95,7 +95,10 @@ def test_a_20_mb_request_passes(proxied, backend):
 def test_an_oversize_request_gets_the_gateways_own_413(proxied, backend, chunked):
     body = b" " * 40 * 2**20
     response = requests.post(
-        f"{proxied.url}/v1/messages", iter([body]) if chunked else body, headers={"x-api-key": KEY}, timeout=60
+        f"{proxied.url}/v1/messages",
+        iter([body]) if chunked else body,
+        headers={"x-api-key": KEY},
+        timeout=60,
     )
     assert (response.status_code, response.json()["error"]["type"]) == (413, "request_too_large")
     assert proxied.post().ok

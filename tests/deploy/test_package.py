@@ -1,0 +1,80 @@
+"""The package, built and installed away from the checkout, without a network."""
+
+import importlib.metadata
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+import requests
+from packaging.requirements import Requirement
+
+from tests.support.programs import program
+from tests.support.server import ROOT, clean_environment
+
+OFFLINE = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
+
+
+def run(*command, cwd):
+    finished = subprocess.run(command, cwd=cwd, env=clean_environment(), capture_output=True, text=True)
+    assert finished.returncode == 0, finished.stderr
+    return finished.stdout
+
+
+def files_in(package):
+    paths = (path for path in package.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {path.relative_to(package) for path in paths}
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A copy, since a build leaves files behind and would pick up those of earlier ones."""
+    source = tmp_path / "source"
+    shutil.copytree(ROOT / "gateway", source / "gateway", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in (".gitignore", "README.md", "pyproject.toml", "requirements.txt"):
+        shutil.copy(ROOT / name, source)
+    return source
+
+
+def as_wheel(source):
+    run(sys.executable, "-m", "pip", "wheel", *OFFLINE, ".", cwd=source)
+    return next(source.glob("*.whl"))
+
+
+def as_git_url(source):
+    git = [program("git"), "-c", "user.name=Test", "-c", "user.email=test@example.com"]
+    for arguments in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "All"]):
+        run(*git, *arguments, cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+def install(requirement, home):
+    """Into an environment that borrows our dependencies, but not the .pth file that finds the checkout."""
+    venv.create(home, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": home}))
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    pip = [home / "bin/python", "-m", "pip"]
+    run(*pip, "install", *OFFLINE, "--ignore-installed", "--no-compile", requirement, cwd=home)
+    return packages
+
+
+@pytest.mark.parametrize("packed", [as_wheel, as_git_url])
+def test_the_installed_package_is_whole_and_serves(serve, source, tmp_path, packed):
+    home = tmp_path / "installed"
+    packages = install(packed(source), home)
+    assert files_in(packages / "gateway") == files_in(source / "gateway")
+    found = run(home / "bin/python", "-c", "import gateway; print(gateway.__file__)", cwd=home)
+    assert Path(found.strip()).is_relative_to(packages)
+
+    [installed] = importlib.metadata.distributions(name="messages-gateway", path=[str(packages)])
+    listed = {Requirement(line) for line in (ROOT / "requirements.txt").read_text().splitlines()}
+    assert {Requirement(line) for line in installed.requires if "extra ==" not in line} == listed
+
+    settings = {"DATABASE_URL": None, "GATEWAY_BACKEND_KIND": "vllm", "GATEWAY_ADMIN_SECRET": "a long secret"}
+    server = serve(command=[home / "bin/gateway", "serve"], cwd=home, **settings)
+    assert server.post().json()["content"][0]["text"] == "Hello."
+    assert (home / "gateway.db").exists()
+    assert "<form" in requests.get(f"{server.url}/admin", timeout=60).text
