@@ -1,7 +1,6 @@
 """gunicorn's settings, for `gunicorn wsgi:app` and `gateway serve` alike."""
 
 import math
-import os
 import sys
 from typing import Any
 
@@ -27,11 +26,6 @@ timeout = 60  # of the worker's heartbeat, not of a request
 graceful_timeout = math.ceil(_settings.shutdown_grace) + WINDING_UP
 control_socket_disable = True
 loglevel = "warning"
-
-if "DYNO" in os.environ:  # only the router can connect; believe its X-Forwarded-Proto, and nothing more
-    forwarded_allow_ips = "*"
-    forwarder_headers = ""
-    secure_scheme_headers = {"X-FORWARDED-PROTO": "https"}
 
 on_starting = master.prepare
 

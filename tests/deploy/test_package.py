@@ -1,5 +1,6 @@
 """The package, built and installed away from the checkout, without a network."""
 
+import ast
 import importlib.metadata
 import shutil
 import subprocess
@@ -11,10 +12,12 @@ from pathlib import Path
 import pytest
 import requests
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.support.programs import program
 from tests.support.server import ROOT, clean_environment
 
+LISTED = {Requirement(line) for line in (ROOT / "requirements.txt").read_text().splitlines()}
 OFFLINE = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
 
 
@@ -70,11 +73,35 @@ def test_the_installed_package_is_whole_and_serves(serve, source, tmp_path, pack
     assert Path(found.strip()).is_relative_to(packages)
 
     [installed] = importlib.metadata.distributions(name="messages-gateway", path=[str(packages)])
-    listed = {Requirement(line) for line in (ROOT / "requirements.txt").read_text().splitlines()}
-    assert {Requirement(line) for line in installed.requires if "extra ==" not in line} == listed
+    assert {Requirement(line) for line in installed.requires if "extra ==" not in line} == LISTED
 
     settings = {"DATABASE_URL": None, "GATEWAY_BACKEND_KIND": "vllm", "GATEWAY_ADMIN_SECRET": "a long secret"}
     server = serve(command=[home / "bin/gateway", "serve"], cwd=home, **settings)
     assert server.post().json()["content"][0]["text"] == "Hello."
     assert (home / "gateway.db").exists()
     assert "<form" in requests.get(f"{server.url}/admin", timeout=60).text
+
+
+def brought_by(requirement):
+    yield canonicalize_name(requirement.name)
+    for needed in map(Requirement, importlib.metadata.requires(requirement.name) or ()):
+        if not needed.marker or any(needed.marker.evaluate({"extra": e}) for e in ("", *requirement.extras)):
+            yield from brought_by(needed)
+
+
+def top_level_imports(path):
+    for statement in ast.parse(path.read_text()).body:
+        if isinstance(statement, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in statement.names)
+        elif isinstance(statement, ast.ImportFrom) and not statement.level:
+            yield statement.module.partition(".")[0]
+
+
+def test_requirements_txt_brings_all_that_the_package_imports():
+    """The test above would not notice an import that only our development tools bring."""
+    brought = {name for requirement in LISTED for name in brought_by(requirement)}
+    owners = importlib.metadata.packages_distributions()
+    imported = {name for path in (ROOT / "gateway").rglob("*.py") for name in top_level_imports(path)}
+    foreign = imported - sys.stdlib_module_names - {"gateway"}
+    assert "flask" in foreign
+    assert not {name for name in foreign if brought.isdisjoint(map(canonicalize_name, owners[name]))}

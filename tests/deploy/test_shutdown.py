@@ -15,11 +15,6 @@ from tests.support.server import eventually
 NEVER = 3600  # a grace that would outlast the test
 
 
-@pytest.fixture(params=[os.kill, os.killpg], ids=["master", "every process"])
-def send(request):
-    return lambda server, stop=signal.SIGTERM: request.param(server.process.pid, stop)
-
-
 def assert_clean_exit(server):
     assert server.process.wait(60) == 0
     assert "Traceback" not in server.log
@@ -43,11 +38,12 @@ def kept_connection(server):
     return contextlib.closing(connection)
 
 
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["master", "every process"])
 def test_running_streams_finish_and_idle_connections_hold_nothing_up(serve, backend, send, tmp_path):
     server = serve(GATEWAY_SHUTDOWN_GRACE=NEVER, WEB_CONCURRENCY=2)
     stream = HeldStream(server, backend)
     with kept_connection(server) as idle:
-        send(server)
+        send(server.process.pid, signal.SIGTERM)
         eventually(lambda: not is_ready(server))
         assert idle.sock.recv(1) == b""
         stream.go_on.set()
@@ -68,7 +64,11 @@ def test_readyz_answers_503_to_a_probe_that_is_on_its_way(serve):
     assert_clean_exit(server)
 
 
-@pytest.mark.parametrize(("stop", "grace"), [(signal.SIGTERM, 0.5), (signal.SIGINT, NEVER)])
+@pytest.mark.parametrize(
+    ("send", "stop", "grace"),
+    [(os.kill, signal.SIGTERM, 0.5), (os.killpg, signal.SIGTERM, 0.5), (os.killpg, signal.SIGINT, NEVER)],
+    ids=["master", "every process", "Ctrl-C"],
+)
 def test_what_still_runs_ends_with_an_error_and_a_record(serve, backend, send, tmp_path, stop, grace):
     server = serve(GATEWAY_SHUTDOWN_GRACE=grace)
     stream = HeldStream(server, backend)
@@ -76,7 +76,7 @@ def test_what_still_runs_ends_with_an_error_and_a_record(serve, backend, send, t
     unstreamed = []
     (waiting := threading.Thread(target=lambda: unstreamed.append(server.post()))).start()
     eventually(lambda: len(backend.seen) == 2)
-    send(server, stop)
+    send(server.process.pid, stop)
     assert stream.last_event()["error"] == {
         "type": "api_error",
         "message": "The gateway is shutting down. Send the request again.",
