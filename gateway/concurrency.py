@@ -6,7 +6,6 @@ import math
 import os
 import select
 import socket
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -14,21 +13,28 @@ from typing import Any, Generic, TypeVar
 
 import gevent
 import gevent.event
+import gevent.monkey
 import gevent.threadpool
 
 T = TypeVar("T")
 
 _COMPUTING_THREADS = 3
 _THREAD_POLL = 0.2  # seconds; a thread cannot wait for a socket and an event at once
+_native_poll = gevent.monkey.get_original("select", "poll")  # gevent's would go round the loop
 
 
 def cooperative() -> bool:
-    monkey = sys.modules.get("gevent.monkey")
-    return monkey is not None and bool(monkey.is_module_patched("socket"))
+    return bool(gevent.monkey.is_module_patched("socket"))
 
 
 def new_event() -> gevent.event.Event | threading.Event:
     return gevent.event.Event() if cooperative() else threading.Event()
+
+
+def is_readable(fileno: int) -> bool:
+    poll = _native_poll()
+    poll.register(fileno, select.POLLIN)
+    return bool(poll.poll(0))
 
 
 def in_background(work: Callable[[], object]) -> None:

@@ -48,10 +48,14 @@ def _mend(data: bytes) -> bytes:
 
 def compact(value: msgspec.Raw) -> str:
     """One spelling for a value, however it was spaced and escaped. Numbers are not touched."""
-    text = msgspec.json.format(value, indent=-1)
-    if b"\\u" in text:
-        text = _STRING.sub(lambda string: encode(ANY.decode(string[0])), text)
-    return text.decode(errors="replace")
+    return unescaped(msgspec.json.format(value, indent=-1)).decode(errors="replace")
+
+
+def unescaped(text: bytes) -> bytes:
+    """The same JSON, with characters in place of their escapes."""
+    if b"\\u" not in text:
+        return text
+    return _STRING.sub(lambda string: encode(ANY.decode(string[0].decode(errors="replace"))), text)
 
 
 def compact_object(text: str) -> str | None:

@@ -136,7 +136,7 @@ class Directory:
         def revoke(connection: Connection) -> str:
             query = select(keys).where((keys.c.id == given.lower()) | (keys.c.hash == hash_key(given)))
             if not (key := connection.execute(query).first()):
-                raise NotFound("There is no such key; `gateway keys list` shows their ids.")
+                raise NotFound("There is no such key; `keys list` shows their ids.")
             if key.revoked_at is None:
                 connection.execute(keys.update().where(keys.c.id == key.id).values(revoked_at=clock.now()))
             return str(key.id)

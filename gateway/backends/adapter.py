@@ -16,6 +16,8 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 
+from gateway.concurrency import is_readable
+
 _KEPT_CONNECTIONS = 1024
 _LONGEST_IDLE = 50  # seconds; load balancers drop idle connections, some without a word
 
@@ -35,9 +37,9 @@ class _Connection(urllib3.connection.HTTPConnection):
 
     @property
     def is_connected(self) -> bool:
-        if self.idle_since is not None and time.monotonic() - self.idle_since > _LONGEST_IDLE:
+        if self.sock is None or self.idle_since is None or socket_user.get().needs_new_connection:
             return False
-        return not socket_user.get().needs_new_connection and super().is_connected
+        return time.monotonic() - self.idle_since < _LONGEST_IDLE and not is_readable(self.sock.fileno())
 
     def close(self) -> None:
         self.idle_since = None

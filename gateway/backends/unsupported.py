@@ -54,7 +54,8 @@ def examine(words: Words, body: Mapping[str, Any]) -> Unsupported | None:
     for feature, wording in _FEATURES.items():
         if found := wording.search(text):
             # A back end may quote the request, and a tenant's words must teach nothing.
-            return Unsupported(feature, found[0].lower().encode() not in jsontext.encode(body).lower())
+            request = jsontext.unescaped(jsontext.encode(body)).lower()
+            return Unsupported(feature, found[0].lower().encode() not in request)
 
     about = f"{words.details.get('param') or ''} {text}"
     named = [

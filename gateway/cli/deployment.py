@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gateway.errors import SettingsError
-
 if TYPE_CHECKING:
     from gateway.accounts import Accounts
     from gateway.config import Settings
@@ -48,9 +46,6 @@ class Deployment:
         """The default database is in the current folder, so a missing one often means a wrong folder."""
         if self._accounts:
             return self._accounts
-        if self.settings.database_url.split("/")[2].count("@") > 1:
-            # The rest of the password would be taken for a host, and be quoted in the error.
-            raise SettingsError("DATABASE_URL: Write any @ in the user name or password as %40.")
         is_new = self.lacks_database
         if is_new and not create:
             raise click.ClickException(

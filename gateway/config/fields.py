@@ -90,6 +90,8 @@ class DatabaseUrl(fields.String):
         scheme, _, rest = super()._deserialize(value, *args, **kwargs).partition("://")
         family = scheme.lower().partition("+")[0]
         if family in ("postgres", "postgresql"):
+            if rest.partition("?")[0].count("@") > 1:  # the rest would be quoted in errors, as a host
+                raise ValidationError("Write any @ in the user name or password as %40.")
             return f"postgresql+psycopg://{rest}"
         if family != "sqlite" or not rest.startswith("/") or rest in ("/", "/:memory:"):
             raise ValidationError(

@@ -5,7 +5,7 @@ import time
 
 from gateway import jsontext
 from gateway.backends.call import Call
-from gateway.errors import BackendSilent
+from gateway.errors import BackendComplaint, BackendFailed, BackendSilent
 from gateway.relay.draft import Draft
 from gateway.relay.line import Line, Step
 from gateway.relay.visit import Visit
@@ -36,6 +36,10 @@ class Attempt:
             except TimeoutError:
                 what = "fell silent" if self.reader and self.reader.produced else "did not answer in time"
                 raise BackendSilent(f"The back end {what}.") from None
+            except (BackendComplaint, BackendFailed):
+                if not self.delivered:
+                    self.draft.check_encoding()
+                raise
             finally:
                 self._line.let_go()
 

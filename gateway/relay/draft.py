@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
+from gateway import jsontext
 from gateway.backends.routing import Target
 from gateway.concurrency import compute
 from gateway.documents import UnreadablePdf
@@ -72,6 +73,13 @@ class Draft:
             if counts := masking.counts:
                 self.masked, self.unmask = counts, masking.restorer
         return sized(self.size, functools.partial(encode, body))
+
+    def check_encoding(self) -> None:
+        """Bulky text goes out unread. If a back end fails on it, this finds out whose fault that is."""
+        try:
+            sized(self.size, lambda: jsontext.encode(self.plan.body).decode())
+        except UnicodeDecodeError:
+            raise InvalidRequest("The body is not valid UTF-8.") from None
 
     def _read_pdfs(self) -> None:
         files = dict.fromkeys(self.plan.unread_pdfs)

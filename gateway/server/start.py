@@ -22,6 +22,7 @@ def start_worker(worker: Any) -> None:
         _ = gateway.services.accounts.bookkeeper  # starts the heartbeat, and with it the search for models
     master.admit_other_workers()
     gc.freeze()  # what is loaded by now stays, and need never be looked at again
+    gc.set_threshold(20_000)  # a request's objects are freed by their counts; few need the collector
 
 
 def _open_for_business(services: Services, worker: Any) -> None:

@@ -53,6 +53,8 @@ class Worker(GeventWorker):  # type: ignore[misc]
                 resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
         # While a thread computes, the loop waits this long for the GIL after each system call.
         sys.setswitchinterval(0.0005)
+        # gunicorn reads dozens of settings for each request, through a slow __getattr__.
+        vars(self.cfg).update({name: setting.get() for name, setting in self.cfg.settings.items()})
         try:
             super().init_process()
         except SettingsError as error:

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from gateway import jsontext
 from gateway.translate.text_tokens import estimate_text
 
 __all__ = ["count_prompt", "estimate_text", "media_tokens"]
@@ -113,7 +114,10 @@ def _text(value: Any) -> str:
         return ""
     try:
         encoded = msgspec.json.encode(value)
+        if encoded.startswith(b'"'):  # a string that was passed through unread
+            return str(msgspec.json.decode(encoded))
         if len(encoded) <= MAX_RESPACED_BYTES:
+            encoded = jsontext.unescaped(encoded)
             encoded = msgspec.json.format(encoded, indent=0)
     except (ValueError, RecursionError, msgspec.MsgspecError):  # half a surrogate pair, or endless nesting
         return " ".join(_leaves(value))

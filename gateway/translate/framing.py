@@ -11,64 +11,55 @@ DONE = b"[DONE]"
 class Framing:
     def __init__(self) -> None:
         self.is_whole: bool | None = None  # by the first bytes, since content types are not reliable
-        self._pending: list[bytes] = []  # an unfinished line, or all of a whole reply
-        self._data: list[bytes] = []
-        self._size = 0
-        self._is_error = self._after_return = False
+        self._pending = bytearray()  # an unfinished event, or all of a whole reply
+        self._after_return = False
 
     def feed(self, data: bytes) -> list[bytes]:
-        self._size += len(data)
-        if self._size > LARGEST_CHUNK:
-            raise BackendFailed("The back end sent more than 64 MiB in one piece.")
-        if self.is_whole is None:
-            data = self._detect(data)
-        if self.is_whole or not data:
-            self._pending.append(data)
+        pending = self._pending
+        if self.is_whole is None and not (data := self._detect(data)):
             return []
-        if self._after_return and data[0] == 10:  # the rest of a CRLF
-            data = data[1:]
-        last = data[-1:]
-        self._after_return = last == b"\r"
-        lines = data.splitlines()
-        rest = lines.pop() if last and last not in b"\r\n" else None
-        if self._pending and lines:
-            lines[0] = b"".join([*self._pending, lines[0]])
-            self._pending = []
-        if rest:
-            self._pending.append(rest)
-        return self._events(lines)
+        if not self.is_whole and (self._after_return or b"\r" in data):
+            data = self._with_plain_line_ends(data)
+        if pending or self.is_whole:
+            pending += data
+            if len(pending) > LARGEST_CHUNK:
+                raise BackendFailed("The back end sent more than 64 MiB in one piece.")
+            if self.is_whole or pending.find(b"\n\n", -len(data) - 1) < 0:
+                return []
+            data = bytes(pending)
+            pending.clear()
+        events = data.split(b"\n\n")
+        pending += events.pop()
+        return [
+            event[6:] if event[:7] == b"data: {" and 10 not in event else _data(event) for event in events
+        ]
 
     def end(self) -> list[bytes]:
-        rest, self._pending = b"".join(self._pending), []
-        return [rest] if self.is_whole else self._events([rest, b""])
+        rest = bytes(self._pending)
+        return [rest if self.is_whole else _data(rest)]
 
     def _detect(self, data: bytes) -> bytes:
-        data = b"".join([*self._pending, data])
-        self._pending = []
+        data = bytes(self._pending) + data
+        self._pending.clear()
         if codecs.BOM_UTF8.startswith(data):
-            self._pending.append(data)
+            self._pending += data
             return b""
         if data := data.removeprefix(codecs.BOM_UTF8).lstrip():
             self.is_whole = data[0] in b"{["
         return data
 
-    def _events(self, lines: list[bytes]) -> list[bytes]:
-        chunks, data = [], self._data
-        for line in lines:
-            if line[:5] == b"data:":
-                data.append(line[5:])
-            elif not line:
-                if chunk := b"\n".join(data).strip():
-                    chunks.append(_as_error(chunk) if self._is_error else chunk)
-                data.clear()
-                self._size, self._is_error = 0, False
-            elif line.startswith(b"error:"):  # older llama.cpp
-                data.append(line[6:])
-                self._is_error = True
-            elif line.replace(b" ", b"") == b"event:error":
-                self._is_error = True
-        return chunks
+    def _with_plain_line_ends(self, data: bytes) -> bytes:
+        if self._after_return:
+            data = data.removeprefix(b"\n")  # the rest of a CRLF
+        self._after_return = data.endswith(b"\r")
+        return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
-def _as_error(chunk: bytes) -> bytes:
-    return b'{"error":%b}' % (chunk if chunk.startswith(b"{") else b'"unreadable error"')
+def _data(event: bytes) -> bytes:
+    """An event's data, which is empty for a comment."""
+    fields = [line.partition(b":")[::2] for line in event.split(b"\n")]
+    data = b"\n".join(value for name, value in fields if name in (b"data", b"error")).strip()
+    # Older llama.cpp has a field named `error`.
+    if any(name == b"error" or (name, value.strip()) == (b"event", b"error") for name, value in fields):
+        return b'{"error":%b}' % (data if data.startswith(b"{") else b'"unreadable error"')
+    return data

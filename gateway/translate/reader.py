@@ -45,7 +45,7 @@ class Reader(ABC):
         """Read more of the body; whether that completed a chunk."""
         chunks = self._framing.feed(data)
         self._read(chunks)
-        return bool(chunks)
+        return any(chunks)
 
     def finish(self, *, cut: bool = False) -> bytes:
         """The body has ended, or was `cut`: the rest of the reply, or an error if the answer is not whole."""
@@ -90,29 +90,31 @@ class Reader(ABC):
             self._generated.clear()
 
     def _read(self, payloads: list[bytes]) -> None:
-        for payload in payloads:
+        is_whole = self._framing.is_whole
+        for payload in filter(None, payloads):
             if payload == DONE:
                 self.done = True
                 return
             chunk = read_chunk(payload)
             if chunk.usage and chunk.usage.prompt_tokens is not None:
                 self._counts = chunk.usage
-            if chunk.choices:
-                self._check(chunk.choices)
-                self._on_choices(chunk.choices, payload)
-            elif self._framing.is_whole:
+            if choices := chunk.choices:
+                for choice in choices:
+                    if choice.finish_reason or choice.error or is_whole:
+                        self._check_end(choice)
+                self._on_choices(choices, payload)
+            elif is_whole:
                 raise BackendFailed("The back end's reply has no choices.")
             if self.done:
                 return
 
-    def _check(self, choices: list[Choice]) -> None:
-        for choice in choices:
-            if choice.error:
-                raise BackendComplaint(jsontext.encode({"error": choice.error}))
-            if self._framing.is_whole and not (choice.message or choice.delta):
-                raise BackendFailed("The back end's reply has no message.")
-            if choice.finish_reason:
-                choice.finish_reason = choice.finish_reason.lower()
-                if choice.finish_reason in _FAILED_FINISHES:
-                    raise BackendFailed(f"The back end gave up on its answer ({choice.finish_reason}).")
-                self.unfinished -= 1
+    def _check_end(self, choice: Choice) -> None:
+        if choice.error:
+            raise BackendComplaint(jsontext.encode({"error": choice.error}))
+        if self._framing.is_whole and not (choice.message or choice.delta):
+            raise BackendFailed("The back end's reply has no message.")
+        if choice.finish_reason:
+            choice.finish_reason = choice.finish_reason.lower()
+            if choice.finish_reason in _FAILED_FINISHES:
+                raise BackendFailed(f"The back end gave up on its answer ({choice.finish_reason}).")
+            self.unfinished -= 1

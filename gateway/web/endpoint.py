@@ -68,10 +68,12 @@ class Routes:
     def read_body(self, visit: Visit) -> bytes:
         if request.environ.get("HTTP_CONTENT_ENCODING", "identity").lower() != "identity":
             raise InvalidRequest("Send the body uncompressed: Content-Encoding is not supported.")
-        request.max_content_length = LARGEST_BODY + 1  # for this request alone
+        length = request.content_length
+        if length is None or request.max_content_length:  # otherwise a slower reader is not needed
+            request.max_content_length = LARGEST_BODY + 1  # for this request alone
         restore_timeout = self.limit_patience(visit)
         try:
-            if (request.content_length or 0) <= LARGEST_BODY:
+            if (length or 0) <= LARGEST_BODY:
                 body = request.get_data(cache=False)
                 visit.size = len(body)
                 if visit.size <= LARGEST_BODY:

@@ -235,6 +235,8 @@ def _of_type(info: inspect.Type, structs: Json) -> Json:
                     **{m.name: _of_type(m.type, structs) for m in members if m.required},
                 )
             return _named(name)
+        case inspect.Metadata(extra_json_schema=dict(described)):
+            return described
         case inspect.UnionType(types=types):
             return {"anyOf": [_of_type(one, structs) for one in types]}
         case inspect.ListType(item_type=item):

@@ -83,11 +83,14 @@ def test_no_back_end(doctor):
     says(problems, "settings", "failed", "GATEWAY_BACKEND_URL")
 
 
-@pytest.mark.parametrize(("password", "words"), [("hunter2", "Connection refused"), ("x@hunter2", "%40")])
-def test_a_database_that_cannot_be_used(doctor, password, words):
+@pytest.mark.parametrize(
+    ("password", "check", "words"),
+    [("hunter2", "database", "Connection refused"), ("x@hunter2", "settings", "%40")],
+)
+def test_a_database_that_cannot_be_used(doctor, password, check, words):
     problems = doctor(DATABASE_URL=f"postgres://me:{password}@127.0.0.1:{free_port()}/books")
-    says(problems, "database", "failed", words)
-    assert "hunter2" not in problems["database"]
+    says(problems, check, "failed", words)
+    assert "hunter2" not in problems[check]
 
 
 def test_a_back_end_that_is_not_running(doctor):

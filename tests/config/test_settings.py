@@ -63,6 +63,7 @@ def test_settings_as_people_type_them():
         ("GATEWAY_BACKEND_URI", "http://localhost:9/v1"),
         ("gateway_model", "small"),
         ("DATABASE_URL", "mysql://u:hunter2@db/name"),
+        ("DATABASE_URL", "postgres://u:p@hunter2@db/name"),
         ("PORT", "eighty"),
     ],
 )

@@ -2,7 +2,7 @@ import json
 
 from tests.support.backend import Answers
 from tests.support.server import HELLO
-from tests.support.translation import tool, user
+from tests.support.translation import assistant, result, tool, tool_use, user
 
 COUNT = "/v1/messages/count_tokens"
 
@@ -15,6 +15,17 @@ def test_the_estimate_takes_any_model_and_calls_none(gateway, backend):
     assert 5 < plain.parse().input_tokens < 20
     assert 500 < with_tools.parse().input_tokens < 800
     assert not backend.seen
+
+
+def test_text_counts_the_same_wherever_it_stands_and_however_it_is_escaped(gateway):
+    words = "안녕하세요\n" * 500  # sent as escapes
+    places = [
+        {"system": words},
+        {"tools": [tool(description=words)]},
+        {"messages": [*HELLO, assistant(tool_use()), user(result(content=words))]},
+    ]
+    counts = [gateway.post(COUNT, **place).json()["input_tokens"] for place in places]
+    assert max(counts) < 1.3 * min(counts)
 
 
 def test_the_back_end_counts_and_the_estimate_stands_in_when_it_cannot(serve, backend):

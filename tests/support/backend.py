@@ -157,7 +157,10 @@ class _Handler(BaseHTTPRequestHandler):
         self.backend.seen.append(Seen(self.path, headers, raw, self.client_address[1]))
         is_chat = self.path.partition("?")[0].endswith("/chat/completions")
         script = self.backend.routes.get(self.path, self.backend.script if is_chat else Answers(404, {}))
-        body = json.loads(raw, parse_int=lambda digits: int(digits[:4000]))
+        try:
+            body = json.loads(raw)
+        except ValueError:
+            body, script = {}, refuses("The body cannot be parsed.", 500)
         script = script(body) if callable(script) else script
         if isinstance(script, Answers):
             self._answer(script)

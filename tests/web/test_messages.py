@@ -9,7 +9,7 @@ import requests
 
 from tests.support.backend import Answers, Says, call, refuses
 from tests.support.server import BACKEND_KEY, HELLO, KEY
-from tests.support.translation import message_in, summary, tool
+from tests.support.translation import assistant, message_in, result, summary, tool, tool_use, user
 
 both_ways = pytest.mark.parametrize("stream", [False, True])
 
@@ -117,6 +117,8 @@ def test_the_size_limit_without_a_content_length(gateway):
             {"messages": [{"role": "user", "content": [{"type": "tool_use"}]}]},
             "messages.0.content.0: A tool_use",
         ),
+        ({"messages": [user(result(content=[5]))]}, "messages.0.content.0: Its content"),
+        ({"tools": [tool(description=5)]}, "tools.0: A tool's description"),
         ({"max_tokens": -1}, "max_tokens: "),
         ({"max_tokens": True}, "max_tokens: "),
         ({"stream": "no"}, "stream: "),
@@ -140,6 +142,12 @@ def test_deep_nesting_is_served_or_refused_but_never_a_failure(gateway):
 
     assert status(95) == 200
     assert {status(depth) for depth in range(100, 1100, 40)} <= {200, 400}
+
+
+def test_bad_utf_8_in_tool_output_is_named_and_not_blamed_on_the_back_end(gateway):
+    body = json.dumps({"messages": [*HELLO, assistant(tool_use()), user(result(content="MARK"))]}).encode()
+    response = post_raw(gateway, body.replace(b"MARK", b"\xff"))
+    assert response.json()["error"]["message"] == "The body is not valid UTF-8."
 
 
 def test_a_body_with_a_byte_order_mark(gateway):

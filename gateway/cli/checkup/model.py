@@ -14,7 +14,7 @@ from gateway.translate.messages.request import ToolChoice
 
 _WEATHER = Tool(
     name="get_weather",
-    description="Get the current weather in a city.",
+    description=Raw(b'"Get the current weather in a city."'),
     input_schema=Raw(b'{"type":"object","properties":{"city":{"type":"string"}},"required":["city"]}'),
 )
 _ASK_FOR_WEATHER: dict[str, Any] = {

@@ -1,11 +1,19 @@
 """The bulky parts of a Messages request, checked while they are parsed, in one pass."""
 
-from typing import Any, TypedDict
+from typing import Annotated, Any, TypedDict
 
 import msgspec
 from msgspec import Raw, Struct
 
+from gateway import jsontext
+from gateway.errors import InvalidRequest
+
 _NULL = Raw(b"null")
+
+
+def _described(*types: str) -> msgspec.Meta:
+    """What a Raw field may hold, for the OpenAPI document."""
+    return msgspec.Meta(extra_json_schema={"type": [*types, "null"]})
 
 
 class Source(Struct, gc=False):
@@ -34,12 +42,25 @@ class Block(Struct, gc=False):
     thinking: str | None = None
     signature: str | None = None
 
+
+class TurnBlock(Block, gc=False):
+    """A block of a turn. Tool output is most of what an agent sends, so where it is a string it stays Raw."""
+
+    content: Annotated[Raw, _described("string", "array", "object")] = Raw()  # type: ignore[assignment]
+
     def __post_init__(self) -> None:
         # msgspec adds the path to these.
+        if not self.content:
+            self.content = None  # type: ignore[assignment]
+        elif not _is(self.content, '"'):
+            try:
+                self.content = jsontext.decode(self.content, _CONTENT)
+            except jsontext.BadJson as error:
+                raise ValueError(f"Its content is not a string or a list of blocks: {error}") from None
         if self.type == "tool_use":
             if not (self.id and self.name):
                 raise ValueError("A tool_use block needs an id and a name")
-            if present(self.input) and not is_object(self.input):
+            if not _is(self.input, "{") and present(self.input):
                 raise ValueError("A tool_use block's input must be an object")
         elif self.type == "tool_result":
             if not self.tool_use_id:
@@ -51,14 +72,14 @@ class Block(Struct, gc=False):
 
 
 class Message(Struct, gc=False):
-    content: str | list[Block]
+    content: str | list[TurnBlock]
     role: str | None = None
 
 
 class Tool(Struct, gc=False):
     name: str | None = None
     type: str | None = None
-    description: str | None = None
+    description: Annotated[Raw, _described("string")] = Raw()
     input_schema: Raw = Raw()
     strict: bool | None = None
     defer_loading: bool | None = None
@@ -67,7 +88,9 @@ class Tool(Struct, gc=False):
     def __post_init__(self) -> None:
         if self.type in (None, "custom") and not self.name:
             raise ValueError("A tool needs a name")
-        if present(self.input_schema) and not is_object(self.input_schema):
+        if not _is(self.description, '"') and present(self.description):
+            raise ValueError("A tool's description must be a string")
+        if not _is(self.input_schema, "{") and present(self.input_schema):
             raise ValueError("A tool's input_schema must be an object")
 
 
@@ -76,7 +99,7 @@ class Format(Struct, gc=False):
     schema: Raw = Raw()
 
     def __post_init__(self) -> None:
-        if not is_object(self.schema):
+        if not _is(self.schema, "{"):
             raise ValueError("An output format needs a JSON Schema object as its schema")
 
 
@@ -105,11 +128,23 @@ class Body(TypedDict, total=False):
 
 
 BODY = msgspec.json.Decoder(Body)
+_CONTENT: msgspec.json.Decoder[Any] = msgspec.json.Decoder(list[Block] | dict[str, Raw] | None)
 
 
 def present(value: Raw) -> bool:
     return bool(value) and value != _NULL
 
 
-def is_object(value: Raw) -> bool:
-    return bool(value) and memoryview(value)[0] == ord("{")
+def has_text(string: Raw) -> bool:
+    return len(string) > len('""') and string != _NULL
+
+
+def text_of(string: Raw) -> str:
+    try:
+        return str(jsontext.decode(string, jsontext.ANY))
+    except jsontext.BadJson as error:
+        raise InvalidRequest(f"The body is not a valid request: {error}.") from None
+
+
+def _is(value: Raw, opening: str) -> bool:
+    return len(value) > 0 and memoryview(value)[0] == ord(opening)

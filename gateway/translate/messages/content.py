@@ -3,10 +3,12 @@
 import base64
 from collections.abc import Iterable, Iterator
 
+from msgspec import Raw
+
 from gateway.errors import InvalidRequest
 from gateway.translate import attachments
 from gateway.translate.attachments import Piece, note
-from gateway.translate.messages.blocks import Block, Source
+from gateway.translate.messages.blocks import Block, Source, text_of
 from gateway.translate.messages.tools import backend_name
 from gateway.translate.terms import Json, Plan
 
@@ -21,6 +23,8 @@ class Content:
     def pieces(self, content: object) -> Iterator[Piece]:
         if isinstance(content, str):
             yield content
+        elif isinstance(content, Raw):
+            yield text_of(content)
         elif isinstance(content, list):
             for block in content:
                 yield from self.of_block(block)

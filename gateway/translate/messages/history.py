@@ -7,11 +7,13 @@ import itertools
 import re
 from collections.abc import Iterable, Sequence
 
+from msgspec import Raw
+
 from gateway import jsontext
 from gateway.errors import InvalidRequest
 from gateway.translate.attachments import Piece, note
 from gateway.translate.messages import signature
-from gateway.translate.messages.blocks import Block, Message, present
+from gateway.translate.messages.blocks import Block, Message, TurnBlock, has_text, present
 from gateway.translate.messages.content import GAP, Content, joined
 from gateway.translate.messages.tools import backend_id, backend_name
 from gateway.translate.terms import Json, Plan
@@ -32,6 +34,7 @@ class History:
         self._system_messages = (
             "none" if "system_role" in plan.terms.refused else self._profile.system_messages
         )
+        self._unmasked = not plan.terms.backend.mask  # so that text need not be read
         self._unanswered: list[str] = []
 
     def write(
@@ -62,12 +65,12 @@ class History:
                 self.messages.append({"role": "assistant", "content": "(Results received.)"})
         self.messages.append({"role": "user", "content": content})
 
-    def _system_text(self, content: str | list[Block] | None) -> str:
-        if isinstance(content, list):
+    def _system_text(self, content: str | Sequence[Block] | None) -> str:
+        if content and not isinstance(content, str):
             self._plan.left_out.update(block.type[:64] for block in content if block.type != "text")
             texts = [block.text or "" for block in content if block.type == "text"]
         else:
-            texts = [content or ""]
+            texts = [str(content or "")]
         kept = (_BILLING_LINE.sub("", text) if _BILLING_HEADER in text else text for text in texts)
         return GAP.join(filter(None, kept))
 
@@ -79,7 +82,7 @@ class History:
 
     def _add_client_turns(self, turns: Iterable[Message]) -> None:
         awaited = set(self._unanswered)
-        results: dict[str, Block] = {}
+        results: dict[str, TurnBlock] = {}
         others: list[str | list[Piece]] = []  # a system turn's text, or a user turn's pieces
         for turn in turns:
             if turn.role == "system":
@@ -88,7 +91,6 @@ class History:
                 others.append([turn.content])
             else:
                 pieces: list[Piece] = []
-                others.append(pieces)
                 for block in turn.content:
                     if block.type != "tool_result":
                         pieces += self.content.of_block(block)
@@ -96,19 +98,32 @@ class History:
                         results[block.tool_use_id] = block
                     else:  # back ends refuse a result without its call
                         pieces += ["[Result of an earlier tool call]", *self._result(block)]
-        self.add_user(self._add_results(results))
+                if pieces:
+                    others.append(pieces)
+        if attached := self._add_results(results):
+            self.add_user(attached)
         for other in others:
             if isinstance(other, list):
                 self.add_user(other)
             elif other:
                 self._add_system(other, allowed=self._system_messages == "anywhere")
 
-    def _add_results(self, results: dict[str, Block]) -> list[Piece]:
+    def _add_results(self, results: dict[str, TurnBlock]) -> list[Piece]:
         """One message for each call, in the calls' order. Returns what tool messages cannot hold."""
         attached: list[Piece] = []
         for id in self._unanswered:
             call_id = backend_id(id, self._profile)
-            if result := results.get(id):
+            text: str | Raw
+            if not (result := results.get(id)):
+                text = note(self._plan, "tool_result", "The result", "the client sent none")
+            elif (
+                self._unmasked
+                and isinstance(result.content, Raw)
+                and has_text(result.content)
+                and not result.is_error
+            ):
+                text = result.content
+            else:
                 texts = []
                 for piece in self._result(result):
                     if isinstance(piece, dict):
@@ -117,22 +132,24 @@ class History:
                     elif piece:
                         texts.append(piece)
                 text = GAP.join(texts) or "(no output)"
-            else:
-                text = note(self._plan, "tool_result", "The result", "the client sent none")
             self.messages.append({"role": "tool", "tool_call_id": call_id, "content": text})
         self._unanswered = []
         return attached
 
     def _result(self, result: Block) -> list[Piece]:
-        pieces = [result.content] if isinstance(result.content, str) else self.content.pieces(result.content)
-        return ["[The tool reported an error]", *pieces] if result.is_error else [*pieces]
+        return [
+            "[The tool reported an error]" if result.is_error else "",
+            *self.content.pieces(result.content),
+        ]
 
     def _add_assistant(self, turns: Iterable[Message]) -> None:
         texts: list[str] = []
         calls: list[Block] = []
         thoughts: list[Block] = []
         for turn in turns:
-            for block in turn.content if isinstance(turn.content, list) else [Block("text", turn.content)]:
+            for block in (
+                turn.content if isinstance(turn.content, list) else [TurnBlock("text", turn.content)]
+            ):
                 if block.type == "text":
                     texts.append(block.text or "")
                 elif block.type == "tool_use":

@@ -22,6 +22,8 @@ def parsed(schema: Raw) -> dict[str, Any]:
 
 def fitted(schema: Raw, profile: Profile) -> Raw:
     """Most schemas need nothing, and pass unparsed."""
+    if not (profile.schema_needs_properties or profile.schema_drop):
+        return schema
     text = bytes(schema)
     if profile.schema_needs_properties and b'"properties"' not in text:
         text = jsontext.encode({"type": "object"} | parsed(schema) | {"properties": {}})

@@ -36,11 +36,12 @@ class MessagesReader(Reader):
         self._blank_thought: str | None = ""  # None once there has been a visible one
         self._restored_thoughts = reply.restorer(json=False)
 
-        # Text passes these in order.
         self._think_tags = ThinkTags()
-        self._restored_text = reply.restorer(json=plan.text_is_json)
-        self._echo = Echo(plan.echo) if plan.echo else None
         self._stops = Stops(plan.stops) if plan.stops else None
+        restorer = reply.unmask and reply.restorer(json=plan.text_is_json)
+        self._filters = [
+            each for each in (restorer, Echo(plan.echo) if plan.echo else None, self._stops) if each
+        ]
         self._emulated_call: list[str] = []
 
         self._calls = Calls()
@@ -64,10 +65,10 @@ class MessagesReader(Reader):
             if thought:
                 if self._new_text:
                     self._write_new()
-                self._count_generated(thought)
+                self.produced = True
                 self._new_thoughts.append(thought)
             if text:
-                self._count_generated(text)
+                self.produced = True
                 self._new_text.append(text)
                 if self._stops:  # at once, so that nothing after a match is read
                     self._write_new()
@@ -83,11 +84,13 @@ class MessagesReader(Reader):
 
     def _write_new(self) -> None:
         if self._new_thoughts:
-            self._write_thought("".join(self._new_thoughts))
+            self._count_generated(thought := "".join(self._new_thoughts))
             self._new_thoughts.clear()
+            self._write_thought(thought)
         if self._new_text:
-            thought, text = self._think_tags.feed("".join(self._new_text))
+            self._count_generated(text := "".join(self._new_text))
             self._new_text.clear()
+            thought, text = self._think_tags.feed(text)
             if thought:
                 self._write_thought(thought)
             if text:
@@ -109,9 +112,8 @@ class MessagesReader(Reader):
         if self._plan.emulates_call:
             self._emulated_call.append(text)
             return
-        for stage in (self._restored_text, self._echo, self._stops):
-            if stage:
-                text = stage.feed(text) + stage.flush() if last else stage.feed(text)
+        for each in self._filters:
+            text = each.feed(text) + each.flush() if last else each.feed(text)
         if self._stops and self._stops.matched:
             self._stop_sequence, self.done = self._stops.matched, True
         if self._blocks.open != "text" and (text or last):

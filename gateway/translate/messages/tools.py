@@ -8,9 +8,9 @@ from importlib import resources
 import msgspec
 from msgspec import Raw
 
-from gateway.config import Profile
+from gateway.config import Backend, Profile
 from gateway.translate.messages import json_schema
-from gateway.translate.messages.blocks import Tool, present
+from gateway.translate.messages.blocks import Tool, has_text, present, text_of
 from gateway.translate.terms import Json, Plan
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -70,8 +70,8 @@ def parameters(tool: Tool) -> Raw:
 
 
 def description(tool: Tool) -> str:
-    if tool.description:
-        return tool.description
+    if has_text(tool.description):
+        return text_of(tool.description)
     return built_in.description if (built_in := _built_in(tool)) else f"The {tool.name} tool."
 
 
@@ -90,9 +90,10 @@ def offered(tools: Sequence[Tool], referenced: Iterable[str], plan: Plan) -> dic
     return {backend_name(name): tool for name, tool in ready.items()}
 
 
-def as_function(name: str, tool: Tool, profile: Profile) -> Json:
-    schema = json_schema.fitted(parameters(tool), profile)
-    function: Json = {"name": name, "description": description(tool), "parameters": schema}
+def as_function(name: str, tool: Tool, backend: Backend) -> Json:
+    schema = json_schema.fitted(parameters(tool), backend.profile)
+    described = tool.description if has_text(tool.description) and not backend.mask else description(tool)
+    function: Json = {"name": name, "description": described, "parameters": schema}
     if tool.strict and json_schema.can_be_strict(json_schema.parsed(schema)):
         function["strict"] = True
     return {"type": "function", "function": function}
