@@ -10,11 +10,12 @@ from typing import Any, Self
 from msgspec import json
 
 HOST = "127.0.0.1"
+PIECE = 2**18  # bytes copied at a time, so that a large body does not hold up the streams that are timed
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 END_OF_STREAM = b"0\r\n\r\n"
 
 Step = bytes | float  # something to write, or seconds to wait
-Script = Callable[[bytes], Iterable[Step]]  # takes the request's body; hangs up by raising ConnectionError
+Script = Callable[[bytearray], Iterable[Step]]  # takes a request's body; ConnectionError makes it hang up
 
 _LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
 
@@ -51,13 +52,13 @@ class Backend:
         with contextlib.closing(writer), contextlib.suppress(*ends):
             while head := await reader.readuntil(b"\r\n\r\n"):
                 length = _LENGTH.search(head)
-                body = await reader.readexactly(int(length[1]) if length else 0)
+                body = await _read_body(reader, int(length[1]) if length else 0)
                 if head.startswith(b"POST /v1/chat/completions"):
                     await self._play(body, writer)
                 else:
                     writer.write(response(200, {"object": "list", "data": [{"id": "bench"}]}))
 
-    async def _play(self, body: bytes, writer: asyncio.StreamWriter) -> None:
+    async def _play(self, body: bytearray, writer: asyncio.StreamWriter) -> None:
         self.calls += 1
         self.answering += 1
         try:
@@ -69,3 +70,10 @@ class Backend:
                     await asyncio.sleep(step)
         finally:
             self.answering -= 1
+
+
+async def _read_body(reader: asyncio.StreamReader, length: int) -> bytearray:
+    body = bytearray()
+    for start in range(0, length, PIECE):
+        body += await reader.readexactly(min(PIECE, length - start))
+    return body

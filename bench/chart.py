@@ -7,7 +7,7 @@ from bench.gateways import OURS
 from bench.peers import Costs
 from bench.table import figure
 
-_TITLE = "CPU time per request (shorter is better)"
+_TITLE = "CPU time per request (shorter is better; each panel has its own scale)"
 _PANEL_WIDTH, _NAME_WIDTH, _LONGEST_BAR, _ROW_HEIGHT, _TOP = 410, 130, 190, 24, 44
 # There is no background, so each colour is a mid-tone that stands out from both white and black.
 _INK, _OUR_BAR, _PEER_BAR = "#747d88", "#2f81f7", "#9aa4af"

@@ -1,6 +1,7 @@
 """Sends requests and times their replies."""
 
 import asyncio
+import io
 import itertools
 import re
 import socket
@@ -12,6 +13,7 @@ import aiohttp
 import msgspec
 
 from bench.answers import Answer
+from bench.backend import PIECE
 from bench.replies import Reply, read_chat, read_count, read_messages
 from tests.support.server import KEY
 
@@ -47,7 +49,9 @@ class Client:
         reply, parts, arrivals, streamed = Reply(), [], [], False
         start = time.monotonic()
         try:
-            async with self._session.post(path, data=body) as response:
+            async with self._session.post(
+                path, data=io.BytesIO(body) if len(body) > PIECE else body
+            ) as response:
                 reply.status, reply.id = response.status, response.headers.get("request-id", "")
                 streamed = response.content_type == "text/event-stream"
                 async for part in response.content.iter_any():

@@ -38,13 +38,15 @@ def conversation(rng: random.Random, turns: int = 0, tools: int = 0, **fields: A
     if tools:
         body["system"] = [text(prose(rng, 3000)) | {"cache_control": {"type": "ephemeral"}}]
         body["tools"] = [_tool(rng, f"tool_{number}") for number in range(tools)]
-    return with_blocks(body | fields, text(LAST_WORDS))
+    messages[-1]["content"].append(text(LAST_WORDS))
+    return body | fields
 
 
 def with_blocks(body: Body, *blocks: Body) -> Body:
-    """A copy with more blocks in its last message."""
+    """A copy with more blocks before its last words."""
     *earlier, last = body["messages"]
-    return body | {"messages": [*earlier, last | {"content": [*last["content"], *blocks]}]}
+    *said, last_words = last["content"]
+    return body | {"messages": [*earlier, last | {"content": [*said, *blocks, last_words]}]}
 
 
 def text(words: str) -> Body:

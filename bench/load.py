@@ -90,7 +90,7 @@ async def large_requests(backend: Backend, rng: random.Random, seconds: float) -
 async def stalled_client(backend: Backend, rng: random.Random, seconds: float) -> str:
     answer, sent = Answer([prose(rng, 1000)]), 0
 
-    def flood(body: bytes) -> Iterator[Step]:
+    def flood(body: bytearray) -> Iterator[Step]:
         nonlocal sent
         yield answer.opening()
         (event,) = answer.events()

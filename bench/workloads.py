@@ -28,8 +28,8 @@ class Workload:
     def body(self) -> bytes:
         return json.encode(self.request)
 
-    def script(self, body: bytes) -> Iterable[Step]:
-        if self.proof.encode() not in body:
+    def script(self, body: bytearray) -> Iterable[Step]:
+        if body.rfind(self.proof.encode()) < 0:
             return [response(400, {"error": {"message": f"{self.proof!r} did not reach the back end"}})]
         return self._steps
 

@@ -53,7 +53,9 @@ def crashes(evidence: Evidence) -> Iterator[str]:
         if each.reply.status == 500 or each.reply.error.startswith("TimeoutError"):
             yield f"job {each.job}: {each.reply.error}"
     yield from (f"record {id}" for id, record in _records(evidence).items() if record["status"] == 500)
-    yield from (f"in the log: Traceback{trace[:2000]}" for trace in evidence.log.split("Traceback")[1:])
+    for number, line in enumerate(evidence.log.splitlines(), 1):
+        if "Traceback" in line:
+            yield f"a traceback at line {number} of the server's log"
 
 
 def records(evidence: Evidence) -> Iterator[str]:

@@ -24,7 +24,7 @@ class FaultyModel:
         self.unmasked: list[int] = []  # jobs whose address should not have come here
         self._calls: Counter[int] = Counter()
 
-    def script(self, body: bytes) -> Iterator[Step]:
+    def script(self, body: bytearray) -> Iterator[Step]:
         found = _JOB.search(body)
         job = self.jobs.get(int(found[1])) if found else None
         if not (found and job):  # its client has left already
