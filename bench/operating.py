@@ -18,6 +18,7 @@ from gateway.accounts import Accounts, clock
 from gateway.accounts.books import Books
 from gateway.accounts.entries import Claim, Record, Settlement
 from gateway.accounts.reports import Scope
+from gateway.accounts.writer import Writer
 from gateway.config import Limits
 from gateway.money import UNIT, Price
 
@@ -61,7 +62,8 @@ def _fill(accounts: Accounts, rng: random.Random, count: int) -> None:
     for name in _ORGANISATIONS:
         directory.add_credit(directory.create_organisation(name), 1000 * UNIT)
         keys[name], _ = directory.create_key(name)
-    books = Books(accounts.database, Limits(concurrency=count, requests_per_minute=count), "bench")
+    writer = Writer(accounts.database)
+    books = Books(writer, Limits(concurrency=count, requests_per_minute=count), "bench")
     now, owners = clock.now(), itertools.cycle(_ORGANISATIONS)
     price = Price(UNIT, UNIT, 2 * UNIT)
 
@@ -76,7 +78,8 @@ def _fill(accounts: Accounts, rng: random.Random, count: int) -> None:
             claims.append(Claim(**request, price=price, prompt_tokens=read, max_tokens=written))
             settlements.append(Settlement(id, name, Record(**request, **used, outcome="ok", status=200)))
         for entries in (claims, settlements):
-            accounts.database.write(functools.partial(books.post, entries=entries), sync=False)
+            writer.transact(functools.partial(books.post, entries))
+    writer.close()
 
     if (stored := accounts.reports.sums(Scope())[0]["requests"]) != count:
         raise WrongAnswer(f"{stored} of {count} records were stored")

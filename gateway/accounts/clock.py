@@ -1,5 +1,6 @@
 """Time as the tables hold it, and the generation ids that sort by it."""
 
+import functools
 import os
 import time
 from datetime import UTC, datetime
@@ -19,7 +20,12 @@ def month_of(moment: int) -> str:
 
 
 def iso(moment: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment // 1000))
+    return _iso_second(moment // 1000)
+
+
+@functools.lru_cache(maxsize=64)
+def _iso_second(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
 
 
 def parse_moment(text: str) -> int:

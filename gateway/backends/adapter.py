@@ -19,6 +19,7 @@ from requests.adapters import HTTPAdapter
 from gateway.concurrency import is_readable
 
 _KEPT_CONNECTIONS = 1024
+_ONE_WRITE = 65_536  # bytes
 _LONGEST_IDLE = 50  # seconds; load balancers drop idle connections, some without a word
 
 
@@ -27,8 +28,11 @@ class SocketUser(Protocol):
 
     def uses(self, sock: socket.socket, *, reused: bool) -> None: ...
 
+    def read_head(self) -> int:
+        """Wait for the response's head, and give its status."""
 
-# requests has no way to hand a caller the socket before the response arrives, and hanging up needs it.
+
+# Hanging up needs the socket before the response arrives, and requests has no way to hand it over.
 socket_user: contextvars.ContextVar[SocketUser] = contextvars.ContextVar("socket_user")
 
 
@@ -45,12 +49,20 @@ class _Connection(urllib3.connection.HTTPConnection):
         self.idle_since = None
         super().close()
 
-    def request(self, *args: Any, **kwargs: Any) -> None:
+    def request(self, method: str, url: str, body: Any = None, headers: Any = None, **_: Any) -> None:
+        """Headers come from checked settings alone, so they need no checking for each request."""
         if self.sock is None:
             self.connect()
-        self.timeout = None  # the connect time-out would also apply to sending a large body
+        self.sock.settimeout(None)  # the connect time-out would also apply to sending a large body
         socket_user.get().uses(self.sock, reused=self.idle_since is not None)
-        super().request(*args, **kwargs)
+        fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+        head, body = f"{method} {url} HTTP/1.1\r\n{fields}\r\n".encode(), body or b""
+        for part in (head + body,) if len(body) < _ONE_WRITE else (head, body):
+            self.sock.sendall(part)
+
+    def getresponse(self) -> urllib3.HTTPResponse:  # type: ignore[override]
+        self.sock.settimeout(self.timeout)
+        return urllib3.HTTPResponse(status=socket_user.get().read_head(), preload_content=False)
 
 
 class _TlsConnection(_Connection, urllib3.connection.HTTPSConnection):

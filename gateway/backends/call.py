@@ -6,11 +6,11 @@ import ssl
 import time
 from typing import Any
 
-import httptools
 import requests
 
 from gateway.backends.adapter import socket_user
 from gateway.backends.endpoint import Endpoint
+from gateway.backends.response import Response
 from gateway.errors import BackendComplaint, BackendFailed, BackendSilent
 
 _READ_SIZE = 65_536
@@ -25,35 +25,6 @@ class Unreachable(BackendFailed):
         self.cause = cause  # for the operator only
 
 
-class _Body:
-    """Takes the HTTP framing off a body. urllib3 would hand over one chunk at a time, and block."""
-
-    def __init__(self, head: Any) -> None:
-        self.complete = not head.chunked and head.length == 0
-        self.ends_with_connection = not head.chunked and head.length is None
-        self._parts: list[bytes] = []
-        self.on_body = self._parts.append
-        self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
-        if head.chunked:
-            framing = b"transfer-encoding: chunked"
-        else:
-            framing = b"connection: close" if head.length is None else b"content-length: %d" % head.length
-        self._parser.feed_data(b"HTTP/1.1 200 OK\r\n%b\r\n\r\n" % framing)
-
-    def on_message_complete(self) -> None:
-        self.complete = True
-
-    def feed(self, data: bytes) -> bytes:
-        assert self._parser
-        self._parser.feed_data(data)
-        content = b"".join(self._parts)
-        self._parts.clear()
-        return content
-
-    def close(self) -> None:
-        self._parser = None  # it refers back to us
-
-
 class Call:
     def __init__(self, endpoint: Endpoint, url: str) -> None:
         self.reached = False  # whether the request may have arrived
@@ -61,11 +32,12 @@ class Call:
         self.fileno = -1
         self.needs_new_connection = False
         self._endpoint, self._url = endpoint, url
+        self._response = Response()
         self._sock: Any = None
-        self._raw: Any = None
-        self._body: _Body | None = None
+        self._lease: Any = None  # urllib3's hold on the connection, once the head has come
         self._reused = self._closed = False
-        self._early = b""
+        # A TLS socket gives one record at a time.
+        self._reads_at_once = range(_TLS_RECORDS_AT_ONCE if endpoint.site.is_tls else 1)
 
     def uses(self, sock: socket.socket, *, reused: bool) -> None:
         self._sock, self._reused = sock, reused
@@ -73,44 +45,43 @@ class Call:
             raise ConnectionAbortedError
         self.reached = True
 
+    def read_head(self) -> int:
+        while not self._response.status:
+            if not (data := self._sock.recv(_READ_SIZE)):
+                raise ConnectionResetError
+            self._reused = False  # it is not stale, whatever comes next
+            self._response.feed(data)
+        return self._response.status
+
     def send(self, payload: bytes | None, timeout: float | None = None) -> None:
         """Blocks until the head of a good answer has come."""
-        response = self._response(payload, timeout)
-        raw: Any = response.raw
-        self._body = _Body(raw._fp)
+        sent = self._request(payload, timeout)
         self._sock.settimeout(0)
-        with contextlib.suppress(OSError):  # what http.client read along with the head
-            self._early = raw._fp.fp.read1(_READ_SIZE)
-        self.fileno, self._raw = self._sock.fileno(), raw
+        self.fileno, self._lease = self._sock.fileno(), sent.raw
         if self._closed:
             self.close()
-        elif response.status_code != 200:
+        elif sent.status_code != 200:
             said = self.read_all(_LARGEST_COMPLAINT, _COMPLAINT_TIMEOUT)
-            raise BackendComplaint(said, response.status_code, raw.headers.get("retry-after"))
+            retry_after = self._response.headers.get(b"retry-after", b"").decode("latin-1")
+            raise BackendComplaint(said, sent.status_code, retry_after)
 
     def read(self) -> bytes:
         """All of the body that has arrived, which may be nothing."""
-        assert self._body
-        content = b""
+        response = self._response
         try:
-            if self._early:
-                early, self._early = self._early, b""
-                content = self._body.feed(early)
-            # A TLS socket gives one record at a time.
-            for _ in range(_TLS_RECORDS_AT_ONCE if self._endpoint.site.is_tls else 1):
-                if self._body.complete:
+            for _ in self._reads_at_once:
+                if response.complete:
                     break
                 if not (data := self._sock.recv(_READ_SIZE)):
-                    self.ended, self.cut = True, not self._body.ends_with_connection
-                    return content
-                content += self._body.feed(data)
+                    self.ended, self.cut = True, not response.ends_with_connection
+                    break
+                response.feed(data)
         except (BlockingIOError, ssl.SSLWantReadError):
             pass
-        except (OSError, httptools.HttpParserError, httptools.HttpParserUpgrade):
+        except OSError:
             self.ended = self.cut = True
-            return content
-        self.ended = self._body.complete
-        return content
+        self.ended |= response.complete
+        return response.take_body()
 
     def read_all(self, limit: int, timeout: float) -> bytes:
         """Blocks for a short body; gives what there is of a long or slow one."""
@@ -124,24 +95,22 @@ class Call:
     def close(self) -> None:
         """Keep the connection if the body is all there; otherwise hang up."""
         self._closed = True
-        raw, self._raw = self._raw, None
-        if raw is None:
-            if self._sock and not self._body:  # wakes a thread that waits for the head
+        lease, self._lease = self._lease, None
+        if lease is None:
+            if self._sock and self.fileno < 0:  # wakes a thread that waits for the head
                 with contextlib.suppress(OSError):
                     self._sock.shutdown(socket.SHUT_RDWR)
             return
-        assert self._body
         if not self.ended:
             self.read()  # the end of the body often follows [DONE] by a moment
-        if self._body.complete and not self.cut:
-            raw._fp.close()
-            raw.connection.idle_since = None if raw.connection.is_closed else time.monotonic()
+        if self._response.complete and self._response.keeps_connection:
+            lease.connection.idle_since = time.monotonic()
         else:
-            raw.close()
-        raw.release_conn()
-        self._body.close()
+            lease.connection.close()
+        lease.release_conn()
+        self._response.close()
 
-    def _response(self, payload: bytes | None, timeout: float | None) -> requests.Response:
+    def _request(self, payload: bytes | None, timeout: float | None) -> requests.Response:
         site = self._endpoint.site
         request = requests.PreparedRequest()
         request.method, request.url, request.body = "GET" if payload is None else "POST", self._url, payload
@@ -163,7 +132,7 @@ class Call:
             socket_user.reset(token)
         # The back end had closed a kept connection just as we took it.
         self._sock, self.reached, self.needs_new_connection = None, False, True
-        return self._response(payload, timeout)
+        return self._request(payload, timeout)
 
 
 def _root_cause(error: BaseException) -> str:

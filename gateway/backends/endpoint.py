@@ -4,27 +4,33 @@ import hashlib
 import threading
 import time
 from functools import cached_property
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
-from requests.utils import requote_uri
+import requests
 
 from gateway.backends.adapter import Adapter
 from gateway.config import Backend
 
 _FIRST_REST, _LONGEST_REST = 2.0, 10.0  # seconds
 _TROUBLE_LASTS = 10.0
+_HEADERS = {
+    "content-type": "application/json",
+    "accept-encoding": "identity",
+    "user-agent": "messages-gateway",
+}
 
 
 class Site:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.is_tls = backend.url.startswith("https:")
+        self._url = urlsplit(str(requests.Request("GET", backend.url).prepare().url))  # in ASCII
+        self.host = self._url.netloc
         self.endpoints = [Endpoint(self, key) for key in backend.keys or [""]]
         self.listing: dict[str, int | None] | None = None  # its models and their windows
         self.rests_until = 0.0
         self._rest = 0.0
         self._state = "unknown"
-        self._url = urlsplit(requote_uri(backend.url))
         self.chat_url, self.models_url = self._under("/chat/completions"), self._under("/models")
 
     @cached_property
@@ -51,7 +57,7 @@ class Site:
 
     def url_from_root(self, path: str) -> str:
         """For what servers keep beside /v1, such as /tokenize."""
-        return self._url._replace(path=self._url.path.removesuffix("/v1") + path).geturl()
+        return self._url._replace(path=self._url.path.rstrip("/").removesuffix("/v1") + quote(path)).geturl()
 
     def answered(self, *, well: bool = True) -> None:
         self.rests_until = self._rest = 0.0
@@ -64,7 +70,7 @@ class Site:
             self.rests_until = now + self._rest
 
     def _under(self, path: str) -> str:
-        return self._url._replace(path=self._url.path + path).geturl()
+        return self._url._replace(path=self._url.path.rstrip("/") + path).geturl()
 
 
 class Endpoint:
@@ -77,7 +83,7 @@ class Endpoint:
         self.in_flight = 0
         self.troubled_until = 0.0
         self._lock = threading.Lock()
-        headers = {"content-type": "application/json", "user-agent": "messages-gateway"}
+        headers = _HEADERS | {"host": site.host}
         if key:
             name = backend.profile.key_header.lower()
             headers[name] = f"Bearer {key.removeprefix('Bearer ')}" if name == "authorization" else key

@@ -11,7 +11,11 @@ from marshmallow import ValidationError, fields, validate
 from gateway.money import parse_amount
 
 HEADER_VALUE = validate.Regexp(r"[ -~]*\Z", error="Must be printable ASCII on one line.")
-HEADER_NAME = validate.Regexp(r"[\w-]+\Z", re.ASCII, error="Not a header name.")
+HEADER_NAME = validate.Regexp(
+    r"(?!(?:content-length|transfer-encoding)\Z)[\w-]+\Z",
+    re.ASCII | re.IGNORECASE,
+    error="Not a header that can be set.",
+)
 
 
 def positive() -> fields.Integer:
@@ -74,7 +78,8 @@ class BaseUrl(fields.String):
         text = super()._deserialize(value, *args, **kwargs).strip()
         try:
             url = urlsplit(text)
-            valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+            host = re.fullmatch(rb"[\w:][\w.:%-]*", (url.hostname or "").encode("idna"))
+            valid = url.scheme in ("http", "https") and host and url.port != 0
         except ValueError:
             valid = False
         if not valid or re.search(r"\s", text):

@@ -54,6 +54,7 @@ def _profile_field(annotation: Any) -> fields.Field[Any]:
 
 ProfileSchema = Schema.from_dict(
     {each.name: _profile_field(each.type) for each in dataclasses.fields(Profile) if each.name != "kind"}
+    | {"key_header": fields.String(validate=HEADER_NAME)}
 )
 
 

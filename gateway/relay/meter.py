@@ -85,7 +85,7 @@ class Meter:
             masked=jsontext.encode(attempt.draft.masked).decode() if attempt.draft.masked else None,
         )
         if reader and (not error or attempt.delivered or (left and reader.produced)):
-            usage = reader.usage()
+            usage = reader.usage
             record.input_tokens, record.cached_tokens = usage.input_tokens, usage.cached_tokens
             record.output_tokens, record.estimated = usage.output_tokens, usage.estimated
             if model.price:

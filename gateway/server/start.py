@@ -35,6 +35,9 @@ def _open_for_business(services: Services, worker: Any) -> None:
 
 
 def _set_up_logging() -> None:
+    # No line shows these, and the logging manual's way to spare each record the work.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None
     for name, stream, format in (
         ("gateway", sys.stderr, "%(asctime)s %(levelname)s %(message)s"),
         ("gateway.requests", sys.stdout, "%(message)s"),

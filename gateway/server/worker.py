@@ -1,6 +1,7 @@
 """gunicorn's gevent worker, with a shutdown that tells clients the truth."""
 
 import contextlib
+import itertools
 import resource
 import sys
 import time
@@ -24,6 +25,7 @@ WINDING_UP = _LAST_WORDS + _LAST_RECORDS  # what gunicorn's graceful_timeout mus
 _BOOT_FAILED = 3  # the exit status at which gunicorn's master gives up
 _IDLE_GRACE = 0.5  # seconds for a request that is already on its way
 _TICK = 0.1
+_TICKS_PER_SWEEP = 10
 
 
 class Worker(GeventWorker):  # type: ignore[misc]
@@ -54,7 +56,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
         # While a thread computes, the loop waits this long for the GIL after each system call.
         sys.setswitchinterval(0.0005)
         # gunicorn reads dozens of settings for each request, through a slow __getattr__.
-        vars(self.cfg).update({name: setting.get() for name, setting in self.cfg.settings.items()})
+        self.cfg.__dict__.update({name: setting.get() for name, setting in self.cfg.settings.items()})
         try:
             super().init_process()
         except SettingsError as error:
@@ -68,7 +70,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
         self.gateways = list(mounted)
 
     def run(self) -> None:
-        gevent.spawn(self._drain_when_told)
+        gevent.spawn(self._tend_connections)
         try:
             super().run()
         finally:
@@ -104,16 +106,19 @@ class Worker(GeventWorker):  # type: ignore[misc]
 
     @contextlib.contextmanager
     def timeout_ctx(self) -> Iterator[None]:
-        """gunicorn waits for a connection's next request inside this."""
+        """gunicorn waits for a connection's next request inside this. A sweep costs less than its timers."""
         self._idle_since[current := gevent.getcurrent()] = time.monotonic()
         try:
-            with super().timeout_ctx(), contextlib.suppress(gevent.GreenletExit):
-                yield
+            yield
+        except gevent.GreenletExit:
+            pass
         finally:
             del self._idle_since[current]
 
-    def _drain_when_told(self) -> None:
-        while self.alive:
+    def _tend_connections(self) -> None:
+        for tick in itertools.takewhile(lambda _: self.alive, itertools.count()):
+            if tick % _TICKS_PER_SWEEP == 0:
+                self._close_idle(before=time.monotonic() - self.cfg.keepalive)
             gevent.sleep(_TICK)
         began = time.monotonic()
         end = began + self.cfg.graceful_timeout - _LAST_RECORDS
@@ -123,13 +128,14 @@ class Worker(GeventWorker):  # type: ignore[misc]
             for gateway in self.gateways:
                 if now >= min(began + gateway.settings.shutdown_grace, end - _LAST_WORDS):
                     gateway.services.cut_off()
-            self._close_idle(before=now - _IDLE_GRACE, began=began)
+            if now - began > _IDLE_GRACE:
+                self._close_idle(before=now - _IDLE_GRACE)
             gevent.sleep(_TICK)
         gevent.killall(list(self._connections))  # their records are written as they unwind
         sys.exit(0)  # gevent raises this in run(), which would look only once a second
 
-    def _close_idle(self, before: float, began: float) -> None:
+    def _close_idle(self, before: float) -> None:
         for connection in list(self._idle_since):
             # Looked up afresh: while one is being closed, the next may get a request.
-            if max(self._idle_since.get(connection, before), began) < before:
+            if self._idle_since.get(connection, before) < before:
                 connection.kill()

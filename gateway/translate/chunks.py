@@ -86,30 +86,18 @@ class Counts(Struct, gc=False):
     prompt_tokens_details: _Details | None = None
     completion_tokens_details: _Details | None = None
 
-    @property
-    def prompt(self) -> int:
-        return _count(self.prompt_tokens)
-
-    @property
-    def cached(self) -> int:
-        details = self.prompt_tokens_details
-        return min(_count((details and details.cached_tokens) or self.prompt_cache_hit_tokens), self.prompt)
-
-    @property
-    def reasoning(self) -> int:
-        details = self.completion_tokens_details
-        return _count(details.reasoning_tokens) if details else 0
-
-    def output(self, reasoning_counted_apart: bool) -> int:
-        completion = _count(self.completion_tokens)
-        beyond_prompt = _count(self.total_tokens) - self.prompt
-        if reasoning_counted_apart or beyond_prompt == completion + self.reasoning:
-            return max(completion, beyond_prompt)
-        return completion
-
-
-def _count(tokens: float | None) -> int:
-    return min(max(int(tokens or 0), 0), _MOST_TOKENS)
+    def read(self, reasoning_counted_apart: bool) -> tuple[int, int, int, int]:
+        """The prompt's tokens and how many were cached; the output's and how many were reasoning."""
+        of_prompt, of_output = self.prompt_tokens_details, self.completion_tokens_details
+        cached = (of_prompt and of_prompt.cached_tokens) or self.prompt_cache_hit_tokens
+        reasoning = of_output.reasoning_tokens if of_output else None
+        told = self.prompt_tokens, cached, self.completion_tokens, reasoning, self.total_tokens
+        prompt, cached, output, reasoning, total = [
+            min(int(n), _MOST_TOKENS) if n and n > 0 else 0 for n in told
+        ]
+        if reasoning_counted_apart or total - prompt == output + reasoning:
+            output = max(output, total - prompt)
+        return prompt, min(cached, prompt), output, reasoning
 
 
 class _Groq(Struct, gc=False):

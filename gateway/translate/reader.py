@@ -4,7 +4,7 @@ A whole reply is a stream of one chunk.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from gateway import jsontext
 from gateway.errors import BackendComplaint, BackendFailed, PromptTooLong
@@ -22,11 +22,11 @@ _SURELY_TRUNCATED = 0.5  # of the estimate, which is within 15%
 _SMALLEST_WINDOW = 2048
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(NamedTuple):
     input_tokens: int  # less the cached ones
     cached_tokens: int
     output_tokens: int
+    reasoning_tokens: int  # among those
     estimated: bool
 
 
@@ -37,7 +37,8 @@ class Reader(ABC):
         self.unfinished = choices
         self._profile, self._body, self._reply = plan.terms.backend.profile, plan.body, reply
         self._framing = Framing()
-        self._counts: Counts | None = None
+        self._counts = Counts()
+        self._usage: Usage | None = None
         self._generated: list[str] = []
         self._generated_tokens = 0
 
@@ -54,21 +55,18 @@ class Reader(ABC):
             self.done = self.done or bool(self._framing.is_whole)
         if not self.done and self.unfinished > 0:
             raise BackendFailed("The back end's answer broke off before its end.")
-        if self._profile.truncates_silently and self._counts:
-            read, sent = self._counts.prompt, self._reply.prompt_tokens() - media_tokens(self._body)
-            if sent > _SMALLEST_WINDOW and 0 < read < sent * _SURELY_TRUNCATED:
+        if self._profile.truncates_silently and self._counts.prompt_tokens:
+            read = self.usage.input_tokens + self.usage.cached_tokens
+            sent = self._reply.prompt_tokens() - media_tokens(self._body)
+            if sent > _SMALLEST_WINDOW and read < sent * _SURELY_TRUNCATED:
                 raise PromptTooLong(sent, read, estimated=True)
         return self._conclude()
 
+    @property
     def usage(self) -> Usage:
-        counts = self._counts or Counts()
-        prompt, output = counts.prompt, counts.output(self._profile.reasoning_counted_apart)
-        estimated = not prompt or (self.produced and not output)
-        if self.produced and not output:
-            output = max(self._generated_tokens + estimate_text("".join(self._generated)), 1)
-        return Usage(
-            (prompt or self._reply.prompt_tokens()) - counts.cached, counts.cached, output, estimated
-        )
+        """To be read once the answer has ended, well or not."""
+        self._usage = self._usage or self._counted()
+        return self._usage
 
     @abstractmethod
     def take(self) -> bytes:
@@ -79,6 +77,13 @@ class Reader(ABC):
 
     @abstractmethod
     def _conclude(self) -> bytes: ...
+
+    def _counted(self) -> Usage:
+        prompt, cached, output, reasoning = self._counts.read(self._profile.reasoning_counted_apart)
+        estimated = not prompt or (self.produced and not output)
+        if self.produced and not output:
+            output = max(self._generated_tokens + estimate_text("".join(self._generated)), 1)
+        return Usage((prompt or self._reply.prompt_tokens()) - cached, cached, output, reasoning, estimated)
 
     def _count_generated(self, text: str) -> None:
         if not text:

@@ -5,7 +5,8 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from flask import Blueprint, Response, request
+import flask
+from flask import Blueprint, Request, Response
 from werkzeug.exceptions import ClientDisconnected, HTTPException, RequestEntityTooLarge
 
 from gateway import jsontext
@@ -26,6 +27,8 @@ Authenticate = Callable[[], str | None]
 _ANY_METHOD = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
 log = logging.getLogger("gateway")
+# Each attribute of the proxy itself costs a look-up of the context.
+_current_request: Callable[[], Request] = flask.request._get_current_object  # type: ignore[attr-defined]
 
 
 class Routes:
@@ -40,9 +43,10 @@ class Routes:
         def register(view: View) -> None:
             @functools.wraps(view)
             def serve(**arguments: str) -> Response:
-                environ = request.environ
+                current = _current_request()
+                environ = current.environ
                 session = environ.get("HTTP_X_CLAUDE_CODE_SESSION_ID")
-                visit = Visit(request.path, environ.get("gunicorn.socket"), session)
+                visit = Visit(current.path, environ.get("gunicorn.socket"), session)
                 try:
                     _check_method(method, environ["REQUEST_METHOD"])
                     if not public:
@@ -66,6 +70,7 @@ class Routes:
         return json_response(body, 200, headers.of_success(visit) + (more_headers or []))
 
     def read_body(self, visit: Visit) -> bytes:
+        request = _current_request()
         if request.environ.get("HTTP_CONTENT_ENCODING", "identity").lower() != "identity":
             raise InvalidRequest("Send the body uncompressed: Content-Encoding is not supported.")
         length = request.content_length

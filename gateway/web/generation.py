@@ -5,23 +5,19 @@ import itertools
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
-import msgspec
 from flask import Response
-from marshmallow import Schema
+from werkzeug.datastructures import Headers
 
-from gateway import jsontext
 from gateway.relay.counting import count_tokens
 from gateway.relay.draft import sized
 from gateway.relay.exchange import Exchange
 from gateway.relay.visit import Visit
 from gateway.translate.chat.request import error_body as chat_error
-from gateway.translate.messages.blocks import BODY
 from gateway.translate.terms import Request
 from gateway.web import headers
 from gateway.web.endpoint import Routes
-from gateway.web.schemas import ChatSchema, MessagesSchema, load_json
+from gateway.web.schemas import load_chat, load_messages
 
-_MESSAGES, _CHAT = MessagesSchema(), ChatSchema()
 _UNBUFFERED = [("Cache-Control", "no-cache, no-transform"), ("X-Accel-Buffering", "no")]
 
 
@@ -42,11 +38,16 @@ class _Body:
         self._on_close()
 
 
+class _Reply(Response):
+    def get_wsgi_headers(self, environ: Any) -> Headers:
+        """Werkzeug would copy and check each again, to mend a Location or length that these never have."""
+        return self.headers
+
+
 def add_routes(routes: Routes) -> None:
-    def parse(visit: Visit, schema: Schema, decoder: msgspec.json.Decoder[Any]) -> Request:
+    def parse(visit: Visit, load: Callable[[bytes], Request]) -> Request:
         body = routes.read_body(visit)
-        parsed: Request = sized(len(body), functools.partial(load_json, schema, decoder, body))
-        return parsed
+        return sized(len(body), functools.partial(load, body))
 
     def generate(visit: Visit, request: Request) -> Response:
         exchange = Exchange(routes.services, visit, request)
@@ -55,7 +56,7 @@ def add_routes(routes: Routes) -> None:
         more = [("Content-Length", str(len(first)))] if exchange.finished else []
         if request.stream or not exchange.finished:
             more += _UNBUFFERED
-        return Response(
+        return _Reply(
             _Body(first, parts, routes.limit_patience(visit)),
             headers=headers.of_success(visit) + more,
             content_type="text/event-stream; charset=utf-8" if request.stream else "application/json",
@@ -64,13 +65,13 @@ def add_routes(routes: Routes) -> None:
 
     @routes.add("POST", "/v1/messages")
     def messages(visit: Visit) -> Response:
-        return generate(visit, parse(visit, _MESSAGES, BODY))
+        return generate(visit, parse(visit, load_messages))
 
     @routes.add("POST", "/v1/chat/completions", error_shape=chat_error)
     def chat_completions(visit: Visit) -> Response:
-        return generate(visit, parse(visit, _CHAT, jsontext.ANY))
+        return generate(visit, parse(visit, load_chat))
 
     @routes.add("POST", "/v1/messages/count_tokens")
     def token_count(visit: Visit) -> Response:
-        count, source = count_tokens(routes.services, visit, parse(visit, _MESSAGES, BODY))
+        count, source = count_tokens(routes.services, visit, parse(visit, load_messages))
         return routes.json(visit, {"input_tokens": count}, [("X-Inference-Tokens-Source", source)])

@@ -1,5 +1,6 @@
 """What requests must look like."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from gateway.accounts.reports import GROUPS
 from gateway.config.fields import problems
 from gateway.errors import InvalidRequest
 from gateway.translate.chat.request import ChatRequest
+from gateway.translate.messages.blocks import BODY
 from gateway.translate.messages.request import MessagesRequest, ToolChoice
 
 _MOST_MESSAGES = 100_000
@@ -141,6 +143,9 @@ class ChatSchema(Lenient):
         )
 
 
+_CHAT_SCHEMA = ChatSchema()
+
+
 class ModelsQuery(Lenient):
     limit = fields.Integer(validate=validate.Range(1, 1000))
     after_id = fields.String()
@@ -161,9 +166,26 @@ def load(schema: Schema, data: Mapping[str, Any]) -> Any:
         raise InvalidRequest(" ".join(found[:_MOST_PROBLEMS])) from None
 
 
-def load_json(schema: Schema, decoder: msgspec.json.Decoder[Any], body: bytes) -> Any:
+def load_messages(body: bytes) -> MessagesRequest:
+    data = _decoded(body, BODY)
+    request: MessagesRequest = load(_messages_schema(frozenset(data)), data)
+    return request
+
+
+def load_chat(body: bytes) -> ChatRequest:
+    request: ChatRequest = load(_CHAT_SCHEMA, _decoded(body, jsontext.ANY))
+    return request
+
+
+@functools.lru_cache(maxsize=256)
+def _messages_schema(present: frozenset[str]) -> MessagesSchema:
+    """marshmallow takes about as long over an absent field as over one that is there."""
+    return MessagesSchema(only=present | {"messages"})
+
+
+def _decoded(body: bytes, decoder: msgspec.json.Decoder[Any]) -> Any:
     try:
-        return load(schema, jsontext.decode(body, decoder))
+        return jsontext.decode(body, decoder)
     except jsontext.BadJson as error:
         why, at, path = str(error).rpartition(" - at `$")
         if not at:

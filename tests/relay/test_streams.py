@@ -1,5 +1,6 @@
 """What happens over time: pings, silence, cuts, and clients that leave."""
 
+import contextlib
 import json
 import socket
 import threading
@@ -8,7 +9,7 @@ import anthropic
 import pytest
 
 from tests.support.backend import Answers, Says, chunk, refuses, sse
-from tests.support.server import HELLO, KEY, events_of, eventually
+from tests.support.server import GUNICORN, HELLO, KEY, events_of, eventually
 from tests.support.translation import message_in, summary
 
 NEVER = threading.Event()
@@ -137,6 +138,29 @@ def test_a_client_that_stops_reading_or_sending_is_dropped(serve, backend):
         )
         assert client.recv(12).endswith(b"400")
     assert "Traceback" not in gateway.log
+
+
+def test_an_idle_connection_is_closed_in_the_end(serve):
+    gateway = serve(command=[*GUNICORN, "--keep-alive", "1"])
+    with open_request(gateway) as client:
+        assert b"Hello." in b"".join(iter(lambda: client.recv(9999), b""))
+
+
+def test_an_interim_response_and_bytes_after_the_answer(serve):
+    body = json.dumps(Says("Hi").whole()).encode()
+    answer = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+
+        def answer_oddly():
+            with contextlib.suppress(OSError):
+                while connection := listener.accept()[0]:
+                    connection.recv(9999)
+                    connection.sendall(b"HTTP/1.1 103 Early Hints\r\n\r\n" + answer + answer)
+                    connection.close()
+
+        threading.Thread(target=answer_oddly, daemon=True).start()
+        gateway = serve(GATEWAY_BACKEND_URL=f"http://127.0.0.1:{listener.getsockname()[1]}")
+        assert [summary(gateway.post().json()) for _ in range(2)] == [["Hi"], ["Hi"]]
 
 
 @pytest.mark.parametrize("stream", [False, True])

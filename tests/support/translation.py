@@ -7,9 +7,8 @@ from anthropic.types import Message, RawMessageStreamEvent
 
 from gateway import jsontext
 from gateway.config import load_settings
-from gateway.translate.messages.blocks import BODY
 from gateway.translate.terms import ReplyTerms, Terms
-from gateway.web.schemas import MessagesSchema, load_json
+from gateway.web.schemas import load_messages
 from tests.support.server import HELLO
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -43,7 +42,7 @@ def result(id="a", content="Dry", **fields):
 
 
 def parse(**fields):
-    return load_json(MessagesSchema(), BODY, json.dumps({"messages": HELLO} | fields).encode())
+    return load_messages(json.dumps({"messages": HELLO} | fields).encode())
 
 
 def plan_for(request, kind="generic", backend=(), **terms):

@@ -13,9 +13,8 @@ from gateway.config.schema import PROFILES
 from gateway.errors import BackendComplaint, GatewayError
 from gateway.privacy import Masker
 from gateway.translate.estimate import count_prompt
-from gateway.translate.messages.blocks import BODY
 from gateway.translate.terms import AskAgain, ReplyTerms
-from gateway.web.schemas import ChatSchema, MessagesSchema, load_json
+from gateway.web.schemas import load_chat, load_messages
 from tests.support.backend import USAGE, call, sse
 from tests.support.translation import CITY, PICTURE, assistant, plan_for, result, tool, tool_use, user
 
@@ -113,9 +112,9 @@ def damaged(draw, sample):
     return sample
 
 
-def relay(schema, decoder, body, kind, pieces):
+def relay(load, body, kind, pieces):
     with contextlib.suppress(GatewayError, BackendComplaint, AskAgain):
-        request = load_json(schema, decoder, json.dumps(body).encode())
+        request = load(json.dumps(body).encode())
         request.conversation()
         request.own_answer("0", "m")
         plan = plan_for(request, kind)
@@ -126,24 +125,24 @@ def relay(schema, decoder, body, kind, pieces):
             reader.feed(piece)
             reader.take()
         assert reader.finish()
-        assert reader.usage().input_tokens >= 0
+        assert reader.usage.input_tokens >= 0
 
 
 kinds = st.sampled_from(list(PROFILES))
-dialects = st.sampled_from([(MessagesSchema(), BODY, MESSAGES), (ChatSchema(), jsontext.ANY, CHAT)])
+dialects = st.sampled_from([(load_messages, MESSAGES), (load_chat, CHAT)])
 
 
 @settings(max_examples=600)
 @given(dialects, kinds, st.data())
 def test_damaged_requests(dialect, kind, data):
-    schema, decoder, sample = dialect
-    relay(schema, decoder, data.draw(damaged(sample)), kind, map(sse, CHUNKS))
+    load, sample = dialect
+    relay(load, data.draw(damaged(sample)), kind, map(sse, CHUNKS))
 
 
 @settings(max_examples=600)
 @given(dialects, kinds, st.booleans(), st.data())
 def test_damaged_answers(dialect, kind, stream, data):
-    schema, decoder, sample = dialect
+    load, sample = dialect
     events = damaged(CHUNKS).map(
         lambda chunks: [b"data: %b\n\n" % json.dumps(each).encode() for each in chunks]
     )
@@ -152,7 +151,7 @@ def test_damaged_answers(dialect, kind, stream, data):
         st.sampled_from([b"data:", b"\n", b"\r", b"{", b"\xff", b"[DONE]", b"error:", b"\xef"])
         | st.binary(max_size=3)
     )
-    relay(schema, decoder, sample | {"stream": stream}, kind, data.draw(events | whole | noise))
+    relay(load, sample | {"stream": stream}, kind, data.draw(events | whole | noise))
 
 
 @settings(max_examples=200)

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 from gateway import jsontext
 from gateway.config.schema import PROFILES
 from gateway.errors import InvalidRequest
-from gateway.translate.messages.blocks import BODY
-from gateway.web.schemas import MessagesSchema, load_json
+from gateway.web.schemas import load_messages
 from tests.support.translation import (
     CITY,
     PICTURE,
@@ -118,7 +117,7 @@ def test_arguments_keep_key_order_and_numbers_of_any_size():
         b"9" * 5000
     )
     body = json.dumps({"messages": [user("Go"), assistant(tool_use(x=1)), user(result())]}).encode()
-    request = load_json(MessagesSchema(), BODY, body.replace(b'{"x": 1}', given))
+    request = load_messages(body.replace(b'{"x": 1}', given))
     arguments = plan_for(request).body["messages"][1]["tool_calls"][0]["function"]["arguments"]
     assert arguments == f'{{"z":1e400,"a":[0.10000000000000000001,{"9" * 5000}],"s":"안 \\\\u0041 \ufffd"}}'
 

@@ -110,7 +110,7 @@ class Probe:
         framing.feed(body)
         blocks = {block["type"]: block for block in message["content"]}
         refused = frozenset(plan.terms.refused)
-        return Answer(blocks, message["stop_reason"], reader.usage(), not framing.is_whole, refused)
+        return Answer(blocks, message["stop_reason"], reader.usage, not framing.is_whole, refused)
 
 
 def _quoted(words: str, site: Site) -> str:

@@ -63,7 +63,7 @@ class ChatReader(Reader):
             self._emit(going)
 
     def _conclude(self) -> bytes:
-        usage = self.usage()
+        usage = self.usage
         prompt = usage.input_tokens + usage.cached_tokens
         counts: Json = {
             "prompt_tokens": prompt,
@@ -71,8 +71,8 @@ class ChatReader(Reader):
             "total_tokens": prompt + usage.output_tokens,
             "prompt_tokens_details": {"cached_tokens": usage.cached_tokens},
         }
-        if self._counts and self._counts.reasoning:
-            counts["completion_tokens_details"] = {"reasoning_tokens": self._counts.reasoning}
+        if usage.reasoning_tokens:
+            counts["completion_tokens_details"] = {"reasoning_tokens": usage.reasoning_tokens}
         if not self._stream:
             return jsontext.encode(self._head | {"choices": self._last_choices, "usage": counts})
         for (index, place), restorer in self._restorers.items():

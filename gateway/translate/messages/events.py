@@ -29,7 +29,7 @@ def event(data: Json) -> bytes:
 
 
 PING = event({"type": "ping"})
-NO_USAGE = Usage(0, 0, 0, estimated=False)
+NO_USAGE = Usage(0, 0, 0, 0, estimated=False)
 
 
 def error_body(error: GatewayError, generation_id: str) -> Json:

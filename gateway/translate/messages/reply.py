@@ -138,7 +138,7 @@ class MessagesReader(Reader):
         self._tool_uses.finish(calls[:1] if self._plan.single_call else calls, cut)
         usual = "tool_use" if self._tool_uses.written else "end_turn"
         stop_reason = "stop_sequence" if self._stop_sequence else self._stop_reason or usual
-        return self._blocks.finish(stop_reason, self._stop_sequence, self.usage())
+        return self._blocks.finish(stop_reason, self._stop_sequence, self.usage)
 
     def _forced_calls(self) -> list[Call]:
         choices = self._plan.forced
