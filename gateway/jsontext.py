@@ -53,7 +53,7 @@ def compact(value: msgspec.Raw) -> str:
 
 def unescaped(text: bytes) -> bytes:
     """The same JSON, with characters in place of their escapes."""
-    if b"\\u" not in text:
+    if text.find(b"\\u") < 0:
         return text
     return _STRING.sub(lambda string: encode(ANY.decode(string[0].decode(errors="replace"))), text)
 

@@ -20,9 +20,10 @@ _COMPLAINT_TIMEOUT = 5
 
 
 class Unreachable(BackendFailed):
-    def __init__(self, cause: str) -> None:
+    def __init__(self, cause: str, since: float) -> None:
         super().__init__("The back end is unreachable.")
         self.cause = cause  # for the operator only
+        self.since = since
 
 
 class Call:
@@ -56,6 +57,7 @@ class Call:
     def send(self, payload: bytes | None, timeout: float | None = None) -> None:
         """Blocks until the head of a good answer has come."""
         sent = self._request(payload, timeout)
+        self._endpoint.site.heard_at = time.monotonic()
         self._sock.settimeout(0)
         self.fileno, self._lease = self._sock.fileno(), sent.raw
         if self._closed:
@@ -115,17 +117,17 @@ class Call:
         request = requests.PreparedRequest()
         request.method, request.url, request.body = "GET" if payload is None else "POST", self._url, payload
         request.headers = self._endpoint.headers | {"Content-Length": str(len(payload or b""))}  # type: ignore[assignment]
-        token = socket_user.set(self)
+        token, began = socket_user.set(self), time.monotonic()
         try:
             timeouts: Any = site.backend.timeouts.connect, timeout
             return site.adapter.send(request, stream=True, timeout=timeouts, proxies=site.adapter.proxies)
         except requests.ReadTimeout:
             if self._sock:
                 raise BackendSilent("The back end did not answer in time.") from None
-            raise Unreachable("no TLS handshake in time") from None
+            raise Unreachable("no TLS handshake in time", began) from None
         except OSError as error:  # as all of requests' errors are
             if not self._sock:
-                raise Unreachable(_root_cause(error)) from None
+                raise Unreachable(_root_cause(error), began) from None
             if not self._reused or self._closed:
                 raise BackendFailed("The back end closed the connection without an answer.") from None
         finally:

@@ -41,8 +41,8 @@ def count_at_backend(target: Target, payload: bytes) -> int | None:
                     match ask("/tokenize", jsontext.encode({"content": prompt, "add_special": True})):
                         case {"tokens": list(tokens)}:
                             return len(tokens)
-    except Unreachable:
-        site.unreachable()
+    except Unreachable as error:
+        site.unreachable(error.since)
     except GatewayError:
         pass
     return None

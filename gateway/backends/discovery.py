@@ -67,11 +67,10 @@ class Discovery:
         try:
             site.listing = list_models(site)
             self._problems.pop(site, None)
-            if site.state != "failing":
-                site.answered()
+            site.answered()
             self._on_change()
         except Unreachable as error:
-            site.unreachable(rest=False)
+            site.unreachable(error.since, rest=False)
             self._report(site, f"it is unreachable ({error.cause})")
         except BackendComplaint as complaint:
             self._report(site, f"it answered HTTP {complaint.status}")

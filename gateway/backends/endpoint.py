@@ -28,7 +28,7 @@ class Site:
         self.host = self._url.netloc
         self.endpoints = [Endpoint(self, key) for key in backend.keys or [""]]
         self.listing: dict[str, int | None] | None = None  # its models and their windows
-        self.rests_until = 0.0
+        self.rests_until = self.heard_at = 0.0
         self._rest = 0.0
         self._state = "unknown"
         self.chat_url, self.models_url = self._under("/chat/completions"), self._under("/models")
@@ -63,7 +63,9 @@ class Site:
         self.rests_until = self._rest = 0.0
         self._state = "up" if well else "failing"
 
-    def unreachable(self, *, rest: bool = True) -> None:
+    def unreachable(self, since: float, *, rest: bool = True) -> None:
+        if self.heard_at > since:  # it is answering others: a full accept queue must not shut everyone out
+            return
         self._state, now = "unreachable", time.monotonic()
         if rest and now >= self.rests_until:  # calls that fail together count once
             self._rest = min(self._rest * 2 or _FIRST_REST, _LONGEST_REST)

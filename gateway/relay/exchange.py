@@ -114,7 +114,7 @@ class Exchange:
             try:
                 return (yield from self._ask(target))
             except Unreachable as error:
-                site.unreachable()
+                site.unreachable(error.since)
                 self._visit.failures.append(f"{site.backend.name}: unreachable ({error.cause})")
                 failure = failure or error  # an answer, even a refusal, tells the client more
             except (BackendFailed, BackendSilent) as error:

@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Generator
 from typing import TypeVar
 
-from gateway.concurrency import Outcome, new_watch
+from gateway.concurrency import Outcome
+from gateway.concurrency.watch import new_watch
 from gateway.errors import ClientLeft, Unavailable
 
 T = TypeVar("T")

@@ -1,12 +1,14 @@
 """A Chat Completions reply or chunk, in every shape that back ends are known to send."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 
 from gateway import jsontext
 from gateway.errors import BackendComplaint, BackendFailed
+
+T = TypeVar("T")
 
 _MOST_TOKENS = 2**31 - 1
 
@@ -19,7 +21,7 @@ class Function(Struct, gc=False):
         """Most back ends send JSON text in a string; a few send the object itself."""
         raw = bytes(self.arguments)
         if raw[:1] == b'"':
-            return str(jsontext.decode(raw, jsontext.ANY))
+            return str(decode_answer(raw, jsontext.ANY))
         return "" if raw == b"null" else raw.decode(errors="replace")
 
 
@@ -117,11 +119,18 @@ class Chunk(Struct, gc=False):
 _DECODER = msgspec.json.Decoder(Chunk)
 
 
-def read_chunk(payload: bytes) -> Chunk:
+def decode_answer(payload: bytes, decoder: msgspec.json.Decoder[T]) -> T:
     try:
-        chunk = jsontext.decode(payload, _DECODER)
+        return jsontext.decode(payload, decoder)
     except jsontext.BadJson:
         raise BackendFailed("The back end sent something that is not a chat completion.") from None
+
+
+def read_chunk(payload: bytes) -> Chunk:
+    try:
+        chunk = _DECODER.decode(payload)
+    except (ValueError, RecursionError):
+        chunk = decode_answer(payload, _DECODER)
     if groq := chunk.x_groq:
         chunk.usage = chunk.usage or groq.usage
         if groq.error:

@@ -6,6 +6,7 @@ from gateway.errors import BackendFailed
 
 LARGEST_CHUNK = 64 * 2**20
 DONE = b"[DONE]"
+_RETURN, _NEWLINE = b"\r\n"  # as numbers, which `in` finds several times faster
 
 
 class Framing:
@@ -18,7 +19,7 @@ class Framing:
         pending = self._pending
         if self.is_whole is None and not (data := self._detect(data)):
             return []
-        if not self.is_whole and (self._after_return or b"\r" in data):
+        if not self.is_whole and (self._after_return or _RETURN in data):
             data = self._with_plain_line_ends(data)
         if pending or self.is_whole:
             pending += data
@@ -31,7 +32,8 @@ class Framing:
         events = data.split(b"\n\n")
         pending += events.pop()
         return [
-            event[6:] if event[:7] == b"data: {" and 10 not in event else _data(event) for event in events
+            event[6:] if event[:7] == b"data: {" and _NEWLINE not in event else _data(event)
+            for event in events
         ]
 
     def end(self) -> list[bytes]:

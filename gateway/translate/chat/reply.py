@@ -5,7 +5,7 @@ from typing import Any
 
 from gateway import jsontext
 from gateway.errors import BackendFailed
-from gateway.translate.chunks import Choice, Delta
+from gateway.translate.chunks import Choice, Delta, decode_answer
 from gateway.translate.reader import Reader
 from gateway.translate.terms import Filter, Json, Plan, ReplyTerms
 
@@ -43,10 +43,7 @@ class ChatReader(Reader):
     def _on_choices(self, choices: list[Choice], payload: bytes) -> None:
         if not (self._stream or self._framing.is_whole):
             raise BackendFailed("The back end streamed an answer that was asked for whole.")
-        try:
-            passed = jsontext.decode(payload, jsontext.ANY)["choices"]
-        except jsontext.BadJson:
-            raise BackendFailed("The back end sent something that is not a chat completion.") from None
+        passed = decode_answer(payload, jsontext.ANY)["choices"]
         going: list[Json] = []
         for position, (read, choice) in enumerate(zip(choices, passed, strict=True)):
             said = choice.pop("delta", None) or choice.get("message") or {}

@@ -113,28 +113,25 @@ class History:
         attached: list[Piece] = []
         for id in self._unanswered:
             call_id = backend_id(id, self._profile)
-            text: str | Raw
-            if not (result := results.get(id)):
-                text = note(self._plan, "tool_result", "The result", "the client sent none")
-            elif (
-                self._unmasked
-                and isinstance(result.content, Raw)
-                and has_text(result.content)
-                and not result.is_error
-            ):
-                text = result.content
-            else:
-                texts = []
-                for piece in self._result(result):
-                    if isinstance(piece, dict):
-                        attached += [f"[Attached to the result of tool call {call_id}]", piece]
-                        texts.append("[An attachment follows in the next message.]")
-                    elif piece:
-                        texts.append(piece)
-                text = GAP.join(texts) or "(no output)"
+            text = self._result_text(results.get(id), call_id, attached)
             self.messages.append({"role": "tool", "tool_call_id": call_id, "content": text})
         self._unanswered = []
         return attached
+
+    def _result_text(self, result: TurnBlock | None, call_id: str, attached: list[Piece]) -> str | Raw:
+        if result is None:
+            return note(self._plan, "tool_result", "The result", "the client sent none")
+        content = result.content
+        if self._unmasked and not result.is_error and isinstance(content, Raw) and has_text(content):
+            return content
+        texts = []
+        for piece in self._result(result):
+            if isinstance(piece, dict):
+                attached += [f"[Attached to the result of tool call {call_id}]", piece]
+                texts.append("[An attachment follows in the next message.]")
+            elif piece:
+                texts.append(piece)
+        return GAP.join(texts) or "(no output)"
 
     def _result(self, result: Block) -> list[Piece]:
         return [
@@ -147,9 +144,10 @@ class History:
         calls: list[Block] = []
         thoughts: list[Block] = []
         for turn in turns:
-            for block in (
-                turn.content if isinstance(turn.content, list) else [TurnBlock("text", turn.content)]
-            ):
+            if isinstance(turn.content, str):
+                texts.append(turn.content)
+                continue
+            for block in turn.content:
                 if block.type == "text":
                     texts.append(block.text or "")
                 elif block.type == "tool_use":

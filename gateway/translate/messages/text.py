@@ -55,6 +55,9 @@ class Stops:
         self.matched: str | None = None
         self._sequences = sorted(sequences)
         self._initials = {sequence[0] for sequence in sequences}
+        self._by_final: dict[str, list[str]] = {}
+        for sequence in sequences:
+            self._by_final.setdefault(sequence[-1], []).append(sequence)
         self._longest = max(map(len, sequences))
         self._held = ""
 
@@ -63,8 +66,9 @@ class Stops:
             return ""
         if not self._held and self._initials.isdisjoint(text):
             return text
+        possible = [each for final in self._by_final.keys() & text for each in self._by_final[final]]
         text, self._held = self._held + text, ""
-        if found := [(at + len(s), at, s) for s in self._sequences if (at := text.find(s)) >= 0]:
+        if found := [(at + len(each), at, each) for each in possible if (at := text.find(each)) >= 0]:
             _, at, self.matched = min(found)
             return text[:at]
         for at in range(max(len(text) - self._longest + 1, 0), len(text)):

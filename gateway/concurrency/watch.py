@@ -1,100 +1,20 @@
-"""All that differs between gevent workers and threaded ones."""
+"""How one request waits: on a thread, or on the event loop."""
 
 import contextlib
-import functools
 import math
-import os
 import select
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import gevent
-import gevent.event
-import gevent.monkey
-import gevent.threadpool
 
-T = TypeVar("T")
+from gateway.concurrency import Outcome, cooperative, in_background
 
-_COMPUTING_THREADS = 3
 _THREAD_POLL = 0.2  # seconds; a thread cannot wait for a socket and an event at once
-_native_poll = gevent.monkey.get_original("select", "poll")  # gevent's would go round the loop
-
-
-def cooperative() -> bool:
-    return bool(gevent.monkey.is_module_patched("socket"))
-
-
-def new_event() -> gevent.event.Event | threading.Event:
-    return gevent.event.Event() if cooperative() else threading.Event()
-
-
-def is_readable(fileno: int) -> bool:
-    poll = _native_poll()
-    poll.register(fileno, select.POLLIN)
-    return bool(poll.poll(0))
-
-
-def in_background(work: Callable[[], object]) -> None:
-    threading.Thread(target=work, daemon=True).start()
-
-
-class Outcome(Generic[T]):
-    """A call, to be made elsewhere, and what it returned or raised."""
-
-    __slots__ = ("_error", "_value", "_work", "done")
-
-    def __init__(self, work: Callable[[], T]) -> None:
-        self._work = work
-        self._error: Exception | None = None
-        self.done = False
-
-    def run(self) -> None:
-        try:
-            self._value = self._work()
-        except Exception as error:
-            self._error = error
-        self.done = True
-
-    def result(self) -> T:
-        if self._error:
-            raise self._error
-        return self._value
-
-
-def off_loop(work: Callable[[], T]) -> T:
-    """Make a call that blocks outside gevent's knowledge, on a real thread."""
-    return _on_thread(gevent.get_hub().threadpool, work) if cooperative() else work()
-
-
-def compute(work: Callable[[], T]) -> T:
-    """Do long CPU work on a real thread, in a pool of its own so that no database call queues behind it."""
-    return _on_thread(_computing_threads(os.getpid()), work) if cooperative() else work()
-
-
-@functools.cache
-def _computing_threads(pid: int) -> gevent.threadpool.ThreadPool:
-    return gevent.threadpool.ThreadPool(_COMPUTING_THREADS)
-
-
-def _on_thread(pool: gevent.threadpool.ThreadPool, work: Callable[[], T]) -> T:
-    outcome = Outcome(work)  # gevent would print an exception that reached its pool
-    pool.apply(outcome.run)
-    return outcome.result()
-
-
-@contextlib.contextmanager
-def time_limit(seconds: float | None) -> Iterator[None]:
-    """Raise TimeoutError in a greenlet that waits too long. A thread cannot be interrupted."""
-    if seconds is None or not cooperative():
-        yield
-        return
-    with gevent.Timeout(seconds, False):
-        yield
-        return
-    raise TimeoutError
+_IDLE_HELPERS = 64
 
 
 class Watch:
@@ -156,6 +76,46 @@ class Watch:
         self._client = None  # gone, or sending its next request: readable from now on either way
 
 
+class _Helper:
+    """A greenlet for one blocking call after another: making one for each costs an mmap and a page fault."""
+
+    _idle: ClassVar[list["_Helper"]] = []
+
+    _job: tuple[Outcome[Any], Callable[[], None]]
+
+    def __init__(self) -> None:
+        self._greenlet = gevent.spawn_raw(self._serve)
+
+    @classmethod
+    def doing(cls, outcome: Outcome[Any], then: Callable[[], None]) -> "_Helper":
+        if cls._idle:
+            helper = cls._idle.pop()
+            gevent.get_hub().loop.run_callback(helper._greenlet.switch)
+        else:
+            helper = cls()
+        helper._job = outcome, then
+        return helper
+
+    def interrupt(self, outcome: Outcome[Any]) -> None:
+        if not outcome.done:
+            gevent.get_hub().loop.run_callback(lambda: outcome.done or self._greenlet.throw())
+
+    def _do_job(self) -> None:
+        outcome, then = self._job
+        del self._job  # an idle helper must keep no request alive
+        outcome.run()
+        then()
+
+    def _serve(self) -> None:
+        with contextlib.suppress(gevent.GreenletExit):
+            while True:
+                self._do_job()
+                if len(self._idle) >= _IDLE_HELPERS:
+                    return
+                self._idle.append(self)
+                gevent.get_hub().switch()
+
+
 class _LoopWatch(Watch):
     """Waits on the event loop's own watchers: a token costs no queue, timer or second greenlet."""
 
@@ -173,12 +133,7 @@ class _LoopWatch(Watch):
             self._departure.start(self._on_client)
 
     def start(self, outcome: Outcome[Any]) -> None:
-        def run() -> None:
-            with contextlib.suppress(gevent.GreenletExit):
-                outcome.run()
-                self.wake()
-
-        self._task = gevent.spawn_raw(run)
+        self._task = _Helper.doing(outcome, self.wake), outcome
 
     def wait(self, until: float, fileno: int | None = None) -> None:
         if until < self._timer_due:  # a later moment leaves the timer be: waking early is cheaper
@@ -203,8 +158,8 @@ class _LoopWatch(Watch):
     def abandon(self) -> None:
         if self._backend is not None:
             self._backend.close()
-        if self._task is not None and not self._task.dead:
-            gevent.kill(self._task)
+        if self._task is not None:
+            _Helper.interrupt(*self._task)
         self._backend = self._task = None
 
     def close(self) -> None:

@@ -1,0 +1,96 @@
+"""All that differs between gevent workers and threaded ones."""
+
+import contextlib
+import functools
+import math
+import os
+import select
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Generic, TypeVar
+
+import gevent
+import gevent.event
+import gevent.monkey
+import gevent.threadpool
+
+T = TypeVar("T")
+
+_COMPUTING_THREADS = 3
+_native_poll = gevent.monkey.get_original("select", "poll")  # gevent's would go round the loop
+
+
+def cooperative() -> bool:
+    return bool(gevent.monkey.is_module_patched("socket"))
+
+
+def new_event() -> gevent.event.Event | threading.Event:
+    return gevent.event.Event() if cooperative() else threading.Event()
+
+
+def is_readable(fileno: int) -> bool:
+    poll = _native_poll()
+    poll.register(fileno, select.POLLIN)
+    return bool(poll.poll(0))
+
+
+def in_background(work: Callable[[], object]) -> None:
+    threading.Thread(target=work, daemon=True).start()
+
+
+class Outcome(Generic[T]):
+    """A call, to be made elsewhere, and what it returned or raised."""
+
+    __slots__ = ("_error", "_value", "_work", "done")
+
+    def __init__(self, work: Callable[[], T]) -> None:
+        self._work = work
+        self._error: Exception | None = None
+        self.done = False
+
+    def run(self) -> None:
+        try:
+            self._value = self._work()
+        except Exception as error:
+            self._error = error
+        self.done = True
+
+    def result(self) -> T:
+        if self._error:
+            raise self._error
+        return self._value
+
+
+def off_loop(work: Callable[[], T]) -> T:
+    """Make a call that blocks outside gevent's knowledge, on a real thread."""
+    return _on_thread(gevent.get_hub().threadpool, work) if cooperative() else work()
+
+
+def compute(work: Callable[[], T]) -> T:
+    """Do long CPU work on a real thread, in a pool of its own so that no database call queues behind it."""
+    return _on_thread(_computing_threads(os.getpid()), work) if cooperative() else work()
+
+
+@functools.cache
+def _computing_threads(pid: int) -> gevent.threadpool.ThreadPool:
+    return gevent.threadpool.ThreadPool(_COMPUTING_THREADS)
+
+
+def _on_thread(pool: gevent.threadpool.ThreadPool, work: Callable[[], T]) -> T:
+    outcome = Outcome(work)  # gevent would print an exception that reached its pool
+    pool.apply(outcome.run)
+    return outcome.result()
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float | None) -> Iterator[None]:
+    """Raise TimeoutError in a greenlet that waits too long. A thread cannot be interrupted."""
+    if seconds is None or not cooperative():
+        yield
+        return
+    with gevent.Timeout(seconds, False):
+        yield
+        return
+    raise TimeoutError
