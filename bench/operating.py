@@ -24,7 +24,7 @@ from gateway.money import UNIT, Price
 
 _SECRET = "the-bench-operator"
 _ORGANISATIONS = [f"team-{number}" for number in range(20)]
-_RECORDS = 500, 100_000
+_RECORDS = 500, 1_000_000
 _BATCH = 500
 
 # Each with something that its output must hold.

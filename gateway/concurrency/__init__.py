@@ -2,14 +2,11 @@
 
 import contextlib
 import functools
-import math
 import os
 import select
-import socket
 import threading
-import time
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import gevent
 import gevent.event
