@@ -25,9 +25,9 @@ class Catalogue:
         self._signs = list(signs)
         self._match = compile_set(signs.values())
 
-    def signs_in(self, text: str) -> Collection[str]:
+    def signs_in(self, text: bytes) -> Collection[str]:
         """The patterns and labels that occur somewhere in the text. Most text has none."""
-        indexes = self._match(text.encode(errors="surrogatepass"))
+        indexes = self._match(text)
         if not indexes or min(indexes) >= self._first_label:  # a label alone hides nothing
             return ()
         return {self._signs[index] for index in indexes}

@@ -15,6 +15,7 @@ WINDOW = 256 * 1024
 _OVERLAP = 16 * 1024
 
 _LINE = re.compile(r"[^\n]+")
+_HIDING_ESCAPE = re.compile(rb"\\[u/]")
 _TAG = re.compile(placeholders.TAG)
 LOOKALIKE = ""  # in place of a kind: text that could be taken for a placeholder's tag
 
@@ -42,7 +43,7 @@ class Finder:
         for start in range(0, len(text), WINDOW):
             offset, end = start and start - _OVERLAP, start + WINDOW
             window = text[offset : end + _OVERLAP]
-            signs = self._catalogue.signs_in(window)
+            signs = self._catalogue.signs_in(_utf8(window))
             if not signs and not self._key_samples:
                 continue
             has_tags = placeholders.TAG in signs
@@ -58,11 +59,12 @@ class Finder:
                     yield lookalike
                     covered = lookalike.end
 
-    def can_skip_json(self, text: str) -> bool:
+    def can_skip_json(self, text: bytes) -> bool:
         """Whether JSON text is known to hold nothing, without the cost of unescaping it."""
         # Other escapes stand for characters that no built-in rule looks for.
-        may_hide_something = "\\u" in text or "\\/" in text or self._catalogue.custom or self._key_samples
-        return not (may_hide_something or len(text) > WINDOW or self._catalogue.signs_in(text))
+        if self._catalogue.custom or self._key_samples or len(text) > WINDOW or _HIDING_ESCAPE.search(text):
+            return False
+        return not self._catalogue.signs_in(text)
 
     def _read(self, text: str, signs: Collection[str]) -> Iterator[Finding]:
         for kind, regexp in self._catalogue.custom.items():
@@ -74,7 +76,7 @@ class Finder:
 
         if folding.WIDE in signs:
             text = folding.narrow(text)
-            signs = self._catalogue.signs_in(text)
+            signs = self._catalogue.signs_in(_utf8(text))
         rules = [
             rule for rule in self._catalogue.rules if rule.pattern in signs and self._may_apply(rule, signs)
         ]
@@ -121,6 +123,10 @@ class Finder:
         if self._key_samples:
             for start, end in private_keys.find_repeats(view, self._key_samples):
                 yield Finding(start, end, "private_key")
+
+
+def _utf8(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
 
 
 def _longest_first(finding: Finding) -> tuple[int, int]:

@@ -129,8 +129,13 @@ class Masking:
 
     def _data(self, value: Any) -> Any:
         """Mask a schema or any other free-form value: its keys, strings and numbers."""
-        text = msgspec.json.encode(value).decode()
-        masked = self._json_text(text)
+        encoded = msgspec.json.encode(value)
+        if self._finder.can_skip_json(encoded):
+            return value
+        text = encoded.decode(errors="replace")
+        if text.startswith('"'):  # a string that has come this far unread
+            return self._text(msgspec.json.decode(text))
+        masked = mask_json(text, self._text)
         if masked == text:
             return value
         if not isinstance(value, msgspec.Raw):
@@ -139,7 +144,11 @@ class Masking:
         return msgspec.Raw(masked.encode())
 
     def _json_text(self, text: str) -> str:
-        return text if self._finder.can_skip_json(text) else mask_json(text, self._text)
+        return (
+            text
+            if self._finder.can_skip_json(text.encode(errors="surrogatepass"))
+            else mask_json(text, self._text)
+        )
 
     def _model_text(self, text: str) -> str:
         pieces: list[str] = []

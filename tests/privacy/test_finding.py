@@ -3,6 +3,7 @@ import json
 import random
 import re
 
+import msgspec
 import pytest
 
 from gateway.privacy import Masker
@@ -77,6 +78,20 @@ def test_a_distinctive_form_is_found_in_any_setting(send, kind, value):
     for setting in SETTINGS:
         exchange = send(setting.format(value))
         assert (exchange.sent, exchange.counts) == (setting.format(placeholder), {kind: 1})
+
+
+@pytest.mark.parametrize(
+    "text", [value for _, value in DISTINCTIVE] + [label + value for _, label, value in LABELLED]
+)
+def test_text_that_is_still_json_is_masked_like_text_that_has_been_read(masker, text):
+    def masked(content):
+        body = masker.begin("acme").mask({"messages": [{"role": "tool", "content": content}]})
+        return json.loads(msgspec.json.encode(body))["messages"][0]["content"]
+
+    for setting in (*SETTINGS, "a\n{}\tb", '"{}"', "\\{}\r\n", "\b{}\f"):
+        plain = setting.format(text)
+        for ascii_only in (False, True):
+            assert masked(msgspec.Raw(json.dumps(plain, ensure_ascii=ascii_only))) == masked(plain)
 
 
 @pytest.mark.parametrize(("kind", "label", "value"), LABELLED)

@@ -92,7 +92,7 @@ def test_refusals_come_before_the_body(gateway, key, length, status):
     with socket.create_connection(("127.0.0.1", gateway.port), 20) as client:
         client.sendall(
             f"POST /v1/messages HTTP/1.1\r\nhost: a\r\n"
-f"x-api-key: {key}\r\ncontent-length: {length}\r\n\r\n".encode()
+            f"x-api-key: {key}\r\ncontent-length: {length}\r\n\r\n".encode()
         )
         assert client.recv(12).endswith(status)
 

@@ -34,7 +34,6 @@ class History:
         self._system_messages = (
             "none" if "system_role" in plan.terms.refused else self._profile.system_messages
         )
-        self._unmasked = not plan.terms.backend.mask  # so that text need not be read
         self._unanswered: list[str] = []
 
     def write(
@@ -122,7 +121,7 @@ class History:
         if result is None:
             return note(self._plan, "tool_result", "The result", "the client sent none")
         content = result.content
-        if self._unmasked and not result.is_error and isinstance(content, Raw) and has_text(content):
+        if not result.is_error and isinstance(content, Raw) and has_text(content):
             return content
         texts = []
         for piece in self._result(result):

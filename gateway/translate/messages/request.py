@@ -141,7 +141,7 @@ class MessagesRequest:
                 sent = dict(plan.forced)
             else:
                 body["tool_choice"] = {"type": "function", "function": {"name": next(iter(plan.forced))}}
-        body["tools"] = [tools.as_function(name, tool, plan.terms.backend) for name, tool in sent.items()]
+        body["tools"] = [tools.as_function(name, tool, profile) for name, tool in sent.items()]
         if plan.single_call:
             body["parallel_tool_calls"] = False
 

@@ -8,7 +8,7 @@ from importlib import resources
 import msgspec
 from msgspec import Raw
 
-from gateway.config import Backend, Profile
+from gateway.config import Profile
 from gateway.translate.messages import json_schema
 from gateway.translate.messages.blocks import Tool, has_text, present, text_of
 from gateway.translate.terms import Json, Plan
@@ -90,9 +90,9 @@ def offered(tools: Sequence[Tool], referenced: Iterable[str], plan: Plan) -> dic
     return {backend_name(name): tool for name, tool in ready.items()}
 
 
-def as_function(name: str, tool: Tool, backend: Backend) -> Json:
-    schema = json_schema.fitted(parameters(tool), backend.profile)
-    described = tool.description if has_text(tool.description) and not backend.mask else description(tool)
+def as_function(name: str, tool: Tool, profile: Profile) -> Json:
+    schema = json_schema.fitted(parameters(tool), profile)
+    described = tool.description if has_text(tool.description) else description(tool)
     function: Json = {"name": name, "description": described, "parameters": schema}
     if tool.strict and json_schema.can_be_strict(json_schema.parsed(schema)):
         function["strict"] = True
