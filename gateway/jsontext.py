@@ -58,6 +58,11 @@ def unescaped(text: bytes) -> bytes:
     return _STRING.sub(lambda string: encode(ANY.decode(string[0].decode(errors="replace"))), text)
 
 
+def spelling(value: Any) -> str:
+    """A short value as a message would quote it."""
+    return encode(value).decode(errors="replace").strip('"')
+
+
 def compact_object(text: str) -> str | None:
     """The compact form of a JSON object, or None if the text is anything else."""
     if not text.lstrip().startswith("{"):

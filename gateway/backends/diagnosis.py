@@ -56,12 +56,12 @@ def diagnose(
     if status in (401, 402, 403):
         return Diagnosis(error)
     cap = body.get("max_tokens") or body.get("max_completion_tokens")
-    match overflow.examine(words, cap, target.window, prompt_tokens):
+    match overflow.examine(words, cap, target.window, prompt_tokens, is_refusal=status < 500):
         case int(lower):
             return Diagnosis(error, max_tokens=lower)
         case GatewayError() as too_long:
             return Diagnosis(too_long)
-    if without := unsupported.examine(words, body):
+    if without := unsupported.examine(words, body, target.endpoint.site.backend):
         return Diagnosis(error, without)
     if forces_tool and "tool_choice" in body:
         if (status == 500 and isinstance(error, BackendFailed)) or _ABOUT_FORCING.search(words.message):

@@ -32,10 +32,10 @@ _PROMPT = _any_of(
 _TOOLS = _any_of(r"# (?:of tool input|in the functions)")
 _TOTAL = _any_of(r"you requested(?: about| a total of)? # tokens")
 _CAP_FIELD = re.compile(r"max_(?:completion_|new_|output_)?tokens|maxOutputTokens", re.IGNORECASE)
-_LARGEST_CAP = _any_of(
-    r"at most # (?:completion|output)|range of max_tokens is \[\d+, ?#",
-    r"less than or equal to `?#|greater than max_model_len\D{0,30}#|> #, which is the maximum",
+_TOO_MUCH = _any_of(
+    r"exceed|too (?:long|large|many)|maximum|(?:longer|greater|less) than|at most|reduce|<=|between|range"
 )
+_FIGURE = re.compile(r"(?<![\w.-])\d{2,9}(?![\w-])")
 
 
 def _number(pattern: re.Pattern[str], text: str) -> int | None:
@@ -45,33 +45,39 @@ def _number(pattern: re.Pattern[str], text: str) -> int | None:
 
 
 def examine(
-    words: Words, cap: int | None, window: int | None, estimate: Callable[[], int]
+    words: Words, cap: int | None, window: int | None, estimate: Callable[[], int], *, is_refusal: bool
 ) -> int | PromptTooLong | None:
     """A lower cap to try, the overflow, or None if the complaint is about something else."""
-    text = words.message
-    largest = _number(_LARGEST_CAP, text) if _CAP_FIELD.search(text) else None
-    if cap and largest and largest < cap:
-        return largest
-    if not _OVERFLOW.search(f"{text} {words.details.get('code')} {words.details.get('type')}"):
+    text = f"{words.message} {words.details.get('code')} {words.details.get('type')}"
+    if not _TOO_MUCH.search(text):
         return None
+    prompt, window = _figures(words, cap, window)
+    is_about_cap = cap and not prompt and _CAP_FIELD.search(text)
+    if is_about_cap and (limits := [n for n in map(int, _FIGURE.findall(words.message)) if n < (cap or 0)]):
+        return max(limits)
+    if not _OVERFLOW.search(text):
+        return None
+    if prompt and window and prompt >= window:
+        return PromptTooLong(prompt, min(window, prompt - 1))  # an answer needs a token too
+    if cap and cap > 1 and window:
+        if prompt and "at least" not in text:
+            return window - prompt if window - prompt < cap else cap * 7 // 8  # some keep tokens in reserve
+        # vLLM stops counting where prompt and cap overflow, so its figure is only a floor.
+        room = window - max(prompt or 0, round(estimate() * 1.15))
+        if prompt or 0 < room < cap:
+            return max(min(room, cap // 2) if room > 0 else cap // 16, 1)
+    if not (is_refusal or prompt or (window and estimate() > window)):
+        return None  # llama.cpp's cache is full of other requests
+    guess = max(prompt or estimate(), (window or 1) + 1)
+    return PromptTooLong(guess, window or guess - 1, estimated=True)
 
-    told = [words.details.get(name) for name in ("n_prompt_tokens", "n_ctx")]
+
+def _figures(words: Words, cap: int | None, window: int | None) -> tuple[int | None, int | None]:
+    """The sizes of the prompt and of the window, as far as they are known."""
+    text, told = words.message, [words.details.get(name) for name in ("n_prompt_tokens", "n_ctx")]
     prompt, told_window = (figure if isinstance(figure, int) else None for figure in told)
-    window = told_window or _number(_WINDOW, text) or window
     if prompt := prompt or _number(_PROMPT, text):
         prompt += _number(_TOOLS, text) or 0
     elif total := _number(_TOTAL, text):
         prompt = total - (cap or 0)
-    if prompt and window and prompt >= window:
-        return PromptTooLong(prompt, min(window, prompt - 1))  # an answer needs a token too
-
-    if cap and window:
-        if prompt and "at least" not in text:
-            if window - prompt < cap:
-                return window - prompt
-        else:  # vLLM stops counting where prompt and cap overflow, so its figure is only a floor
-            room = window - max(prompt or 0, round(estimate() * 1.15))
-            if cap > 1 and (prompt or 0 < room < cap):
-                return max(min(room, cap // 2) if room > 0 else cap // 16, 1)
-    guess = max(prompt or estimate(), (window or 1) + 1)
-    return PromptTooLong(guess, window or guess - 1, estimated=True)
+    return prompt, told_window or _number(_WINDOW, text) or window

@@ -7,17 +7,18 @@ from typing import Any
 
 from gateway import jsontext
 from gateway.backends.complaints import Words
+from gateway.config import Backend
 
 
 def _words(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.IGNORECASE)
+    return re.compile(pattern, re.IGNORECASE | re.ASCII)
 
 
 _HINTS = (
     *("reasoning_effort", "chat_template_kwargs", "thinking", "stream_options", "parallel_tool_calls"),
     *("temperature", "top_p", "top_k", "max_tokens", "max_completion_tokens"),
 )
-_VALID = {"temperature": (0, 2), "top_p": (0, 1), "top_k": (-1, 10**6)}
+_RANGES = {"temperature": (0, 2), "top_p": (0, 1), "top_k": (-1, 10**6)}
 _UNSUPPORTED = _words(
     r"(?:not|n't) (?:yet |currently )?support|unsupported|unrecognized|not (?:permitted|allowed|enabled)"
     r"|(?:unknown|unexpected) (?:field|name|param|key|arg)"
@@ -49,53 +50,50 @@ class Unsupported:
     in_general: bool  # true of the model, not just of this request
 
 
-def examine(words: Words, body: Mapping[str, Any]) -> Unsupported | None:
+def examine(words: Words, body: Mapping[str, Any], backend: Backend) -> Unsupported | None:
     text = words.message
     for feature, wording in _FEATURES.items():
         if found := wording.search(text):
-            # A back end may quote the request, and a tenant's words must teach nothing.
+            # A back end may quote the request, or what a URL in it answered. Those words must teach nothing.
             request = jsontext.unescaped(jsontext.encode(body)).lower()
-            return Unsupported(feature, found[0].lower().encode() not in request)
+            return Unsupported(
+                feature, found[0].lower().encode() not in request and b'url":"http' not in request
+            )
 
-    about = f"{words.details.get('param') or ''} {text}"
-    named = [
-        (found.start(), hint)
-        for hint in _HINTS
-        if hint in body and (found := re.search(rf"\b{hint}\b", about))
-    ]
     refusal = _UNSUPPORTED.search(text)
-    if named:
-        hint = min(named)[1]
-    elif refusal and "reasoning_effort" in body and _REASONING.search(text):
+    hint = _first_named(f"{words.details.get('param') or ''} {text}", body)
+    if not hint and refusal and "reasoning_effort" in body and _REASONING.search(text):
         hint = "reasoning_effort"
-    else:
+    if not hint or not _is_valid(hint, body[hint], backend):
         return None
-
-    value = body[hint]
     if hint == "reasoning_effort":
-        if value not in ("none", "minimal", "low", "medium", "high", "xhigh"):
-            return None
         if not (refusal or "one of" in text):
             return None
-    elif not refusal or _OUT_OF_RANGE.search(text) or not _is_valid(hint, value):
+    elif not refusal or _OUT_OF_RANGE.search(text):
         return None
-    this_value_only = not refusal or bool(
-        re.search(rf"(?i:\bvalues?\b)|(?<![\w.-]){re.escape(str(value))}\b", text)
-    )
+
+    value = jsontext.spelling(body[hint])
+    this_value_only = not refusal or re.search(rf"(?i:\bvalues?\b)|(?<![\w.-]){re.escape(value)}\b", text)
     if hint.startswith("max_"):  # the other name for the cap is tried
         return None if this_value_only else Unsupported(hint, True)
-    if this_value_only:
-        return Unsupported(
-            f"{hint}={value}", not isinstance(value, dict) and not _ONLY_SOMETIMES.search(text)
-        )
-    return Unsupported(hint, not _ONLY_SOMETIMES.search(text))
+    return Unsupported(f"{hint}={value}" if this_value_only else hint, not _ONLY_SOMETIMES.search(text))
 
 
-def _is_valid(hint: str, value: Any) -> bool:
-    if hint not in _VALID:
-        return True
-    try:
-        least, most = _VALID[hint]
-        return least <= float(jsontext.encode(value)) <= most
-    except ValueError:
-        return False
+def _first_named(text: str, body: Mapping[str, Any]) -> str | None:
+    """A message may go on to list the fields that are supported."""
+    return next((word for word in re.findall(r"\w+", text) if word in _HINTS and word in body), None)
+
+
+def _is_valid(hint: str, value: Any, backend: Backend) -> bool:
+    if hint in _RANGES:
+        least, most = _RANGES[hint]
+        try:
+            return least <= float(jsontext.encode(value)) <= most
+        except ValueError:
+            return False
+    if hint in ("chat_template_kwargs", "thinking"):  # only as the gateway itself writes them
+        switch, extra = backend.profile.thinking_off.get(hint), backend.body.get(hint, {})
+        return isinstance(switch, dict) and isinstance(extra, dict) and value == extra | switch
+    if hint == "reasoning_effort":
+        return value in ("none", "minimal", "low", "medium", "high", "xhigh")
+    return hint != "parallel_tool_calls" or isinstance(value, bool)

@@ -12,8 +12,6 @@ from gateway.relay.visit import Visit
 from gateway.translate.reader import Reader
 from gateway.translate.terms import ReplyTerms, Request
 
-_WAIT_FOR_USAGE = 5  # seconds after the finish reason
-
 
 class Attempt:
     def __init__(self, visit: Visit, request: Request, model: str, draft: Draft, line: Line) -> None:
@@ -67,9 +65,9 @@ class Attempt:
                 yield line.outgoing(content)
             now = time.monotonic()
             if progress:
-                deadline = now + (silence if reader.unfinished > 0 else min(silence, _WAIT_FOR_USAGE))
+                deadline = now + silence
             elif now >= deadline:
-                if reader.unfinished > 0:
+                if not reader.is_finished:
                     raise TimeoutError
                 break
             if now >= line.ping_due:

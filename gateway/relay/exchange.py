@@ -191,7 +191,8 @@ def _diagnosis(problem: AskAgain | BackendComplaint, attempt: Attempt) -> Diagno
     if isinstance(problem, AskAgain):
         error = BackendFailed("The back end's answer cannot be used.")
         return Diagnosis(error, Unsupported(problem.without, problem.in_general))
-    draft = attempt.draft
-    return diagnose(
-        problem, attempt.target, draft.plan.body, draft.prompt_tokens, forces_tool=draft.plan.forces_tool
-    )
+    draft, plan = attempt.draft, attempt.draft.plan
+    if draft.unmask:  # its message may quote the request
+        restorer = draft.unmask(True)
+        problem.body = (restorer.feed(problem.body.decode(errors="replace")) + restorer.flush()).encode()
+    return diagnose(problem, attempt.target, plan.body, draft.prompt_tokens, forces_tool=plan.forces_tool)

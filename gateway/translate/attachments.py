@@ -1,7 +1,11 @@
 """Images and PDFs as content parts, or the text that stands in for them. Both dialects use these."""
 
+import re
+
 from gateway.errors import InvalidRequest
 from gateway.translate.terms import Json, Plan
+
+_IMAGE_DATA = re.compile(r"data:image/[\w.+-]{1,40}(?:;[\w=-]{1,40}){0,3},", re.IGNORECASE | re.ASCII)
 
 Piece = str | Json  # text, or a content part that is not text
 
@@ -20,6 +24,10 @@ def check_url(url: str) -> None:
 
 def image(plan: Plan, part: Json, url: str) -> Piece:
     check_url(url)
+    if url[:5].lower() == "data:" and not _IMAGE_DATA.match(url):
+        if url[:20].lower() == "data:application/pdf":
+            return pdf(plan, url.partition(",")[2], None)
+        raise InvalidRequest("An image's data needs an image media type, such as image/png.")
     if plan.terms.vision and "images" not in plan.terms.refused:
         return part
     return note(plan, "image", "An image", "this model reads only text")

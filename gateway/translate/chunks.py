@@ -67,6 +67,7 @@ def _text(parts: list[Part] | str | None) -> str:
 
 
 class Choice(Struct, gc=False):
+    index: int | None = None
     delta: Delta | None = None
     message: Delta | None = None
     finish_reason: str | None = None

@@ -3,6 +3,7 @@
 A whole reply is a stream of one chunk.
 """
 
+import re
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -13,10 +14,7 @@ from gateway.translate.estimate import estimate_text, media_tokens
 from gateway.translate.framing import DONE, Framing
 from gateway.translate.terms import Plan, ReplyTerms
 
-_FAILED_FINISHES = frozenset(
-    {"error", "abort", "aborted", "cancelled", "failed", "timeout", "network_error"}
-    | {"insufficient_system_resource", "malformed_function_call"}
-)
+_FAILED_FINISH = re.compile(r"error|abort|cancel|fail|time_?out|insufficient|malformed|unexpected")
 _PIECES_KEPT = 256
 _SURELY_TRUNCATED = 0.5  # of the estimate, which is within 15%
 _SMALLEST_WINDOW = 2048
@@ -34,13 +32,19 @@ class Reader(ABC):
     def __init__(self, plan: Plan, reply: ReplyTerms, choices: int = 1) -> None:
         self.produced = False  # whether the model has generated anything
         self.done = False  # whether the rest of the body is of no use
-        self.unfinished = choices
+        self._choices = choices
+        self._finished: set[int] = set()
         self._profile, self._body, self._reply = plan.terms.backend.profile, plan.body, reply
         self._framing = Framing()
         self._counts = Counts()
         self._usage: Usage | None = None
         self._generated: list[str] = []
         self._generated_tokens = 0
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether every choice has had its finish reason."""
+        return len(self._finished) >= self._choices
 
     def feed(self, data: bytes) -> bool:
         """Read more of the body; whether that completed a chunk."""
@@ -53,7 +57,7 @@ class Reader(ABC):
         if not self.done and not cut:
             self._read(self._framing.end())
             self.done = self.done or bool(self._framing.is_whole)
-        if not self.done and self.unfinished > 0:
+        if not self.done and not self.is_finished:
             raise BackendFailed("The back end's answer broke off before its end.")
         if self._profile.truncates_silently and self._counts.prompt_tokens:
             read = self.usage.input_tokens + self.usage.cached_tokens
@@ -105,7 +109,7 @@ class Reader(ABC):
                 self._counts = chunk.usage
             if choices := chunk.choices:
                 for choice in choices:
-                    if choice.finish_reason or choice.error or is_whole:
+                    if choice.finish_reason or choice.error or is_whole or self._finished:
                         self._check_end(choice)
                 self._on_choices(choices, payload)
             elif is_whole:
@@ -116,10 +120,15 @@ class Reader(ABC):
     def _check_end(self, choice: Choice) -> None:
         if choice.error:
             raise BackendComplaint(jsontext.encode({"error": choice.error}))
-        if self._framing.is_whole and not (choice.message or choice.delta):
-            raise BackendFailed("The back end's reply has no message.")
+        if self._framing.is_whole:
+            if choice.message:
+                choice.delta = None  # some send an empty one as well
+            elif not choice.delta:
+                raise BackendFailed("The back end's reply has no message.")
         if choice.finish_reason:
-            choice.finish_reason = choice.finish_reason.lower()
-            if choice.finish_reason in _FAILED_FINISHES:
-                raise BackendFailed(f"The back end gave up on its answer ({choice.finish_reason}).")
-            self.unfinished -= 1
+            reason = choice.finish_reason = choice.finish_reason.lower()[:80]
+            if _FAILED_FINISH.search(reason):
+                raise BackendFailed(f"The back end gave up on its answer: {reason}")
+            self._finished.add(choice.index or 0)
+        elif choice.delta and (choice.delta.tool_calls or any(choice.delta.read())):
+            self._finished.discard(choice.index or 0)  # it was not the end after all

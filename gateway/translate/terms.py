@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
+from gateway import jsontext
 from gateway.config import Backend
 from gateway.errors import GatewayError
 
@@ -54,7 +55,7 @@ class Plan:
             self._leave_out("top_k")
         for refusal in terms.refused:
             name, _, value = refusal.partition("=")
-            if name in body and value in ("", str(body[name])):
+            if name in body and value in ("", jsontext.spelling(body[name])):
                 self._leave_out(name)
         for name, extra in terms.backend.body.items():
             ours = body.setdefault(name, extra)

@@ -24,7 +24,7 @@ ErrorShape = Callable[[GatewayError, str], Any]
 # The host's own authentication: the organisation of the current Flask request, or None to check our keys.
 Authenticate = Callable[[], str | None]
 
-_ANY_METHOD = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+_ANY_METHOD = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"]
 
 log = logging.getLogger("gateway")
 # Each attribute of the proxy itself costs a look-up of the context.

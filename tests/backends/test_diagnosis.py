@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from msgspec import Raw
 
 from gateway.backends.diagnosis import diagnose
 from gateway.backends.endpoint import Site
@@ -94,6 +95,9 @@ def test_overflow_without_figures_says_that_they_are_estimated(said):
     ("said", "lowered"),
     [
         ("max_tokens is too large: 32000. This model supports at most 16384 completion tokens.", 16384),
+        ("max_tokens must be between 1 and 4096 for big-2507", 4096),
+        ("Range of max_tokens should be [1, 4096]", 4096),
+        ("maximum context length of 33000 tokens. 1000 tokens from the input messages", 28000),
         ("Invalid max_tokens value, the valid range of max_tokens is [1, 8192]", 8192),
         (
             "`max_tokens` must be less than or equal to `8192`, the maximum value is less than "
@@ -169,6 +173,10 @@ def test_what_a_model_does_not_support(said, what, in_general):
         ("temperature above 1 is not supported", {"temperature": 1.5}),
         ("top_k is not supported", {"temperature": 0.5}),
         ("You uploaded an unsupported image.", {}),
+        ("Invalid schema for function 'f': unknown keyword 'context_length'", {}),
+        ("chat_template_kwargs: unexpected keyword argument 'foo'", {"chat_template_kwargs": {"foo": 1}}),
+        ("parallel_tool_calls: unsupported type string", {"parallel_tool_calls": "yes"}),
+        ("İmages are not supported", {}),
         ("The image format is not supported.", {}),
         ("Animated images are not supported.", {}),
         ("Unsupported value: 'reasoning_effort' does not support 'lots'", {"reasoning_effort": "lots"}),
@@ -181,10 +189,8 @@ def test_a_bad_value_is_the_clients_mistake(said, body):
 
 def test_a_back_end_that_quotes_a_tenant_teaches_nothing():
     said = "Cannot fetch 'Image input is not supported'"
-    assert (
-        diagnosis(said, messages=["https://a.example/image input is not supported"]).without.in_general
-        is False
-    )
+    for message in ("image input is not supported", {"url": "https://a.example/answers-with-those-words"}):
+        assert diagnosis(said, messages=[message]).without.in_general is False
 
 
 @pytest.mark.parametrize(
@@ -203,6 +209,15 @@ def test_a_back_end_that_quotes_a_tenant_teaches_nothing():
 def test_statuses(status, answered, retry):
     error = diagnosis(b"<html>No</html>", status).error
     assert (error.status, error.retry) == (answered, retry)
+
+
+def test_a_server_whose_cache_is_full_is_not_an_overflow():
+    assert diagnosis("Context size has been exceeded.", 500, window=8192, max_tokens=9).error.status == 502
+
+
+def test_a_refused_fraction_is_remembered_as_it_was_written():
+    said = "Unsupported value: 'temperature' does not support 0.7 with this model."
+    assert diagnosis(said, temperature=Raw(b"0.7")).without == Unsupported("temperature=0.7", True)
 
 
 def test_a_damaged_image_is_the_clients_mistake_whatever_the_status():

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.backend import Answers, FakeBackend, Says, call
+from tests.support.backend import Answers, FakeBackend, Says, call, refuses
 from tests.support.pdf import document, pdf, words
 from tests.support.server import Server
 from tests.support.translation import assistant, message_in, result, summary, tool, tool_use, user
@@ -98,6 +98,25 @@ def test_every_place_is_masked_alike_and_counted(masked):
         {"email": 6},
     )
     assert EMAIL not in gateway.log
+
+
+def test_no_placeholder_reaches_the_client_in_a_refusal_or_a_custom_call(masked):
+    gateway, backend = masked
+    asking = {"messages": [{"role": "user", "content": EMAIL}]}
+    backend.script = lambda body: refuses(f"Bad: {body['messages'][0]['content']}")
+    assert gateway.post(**asking).json()["error"]["message"] == f"Bad: {EMAIL}"
+    backend.script = lambda body: Says(
+        {"tool_calls": [{"index": 0, "custom": {"input": body["messages"][0]["content"]}}]}
+    )
+    assert f'"input":"{EMAIL}"' in gateway.post("/v1/chat/completions", stream=True, **asking).text
+
+
+def test_a_part_that_cannot_be_masked_is_left_out(masked):
+    gateway, backend = masked
+    backend.reset()
+    part = {"type": "document_url", "document_url": "data:application/pdf;base64,JVBE"}
+    response = gateway.post("/v1/chat/completions", messages=[{"role": "user", "content": [part]}])
+    assert (response.headers["X-Gateway-Left-Out"], b"JVBE" in backend.seen[0].raw) == ("document_url", False)
 
 
 def test_stop_sequences_see_the_restored_text(masked):

@@ -92,10 +92,16 @@ def test_a_stop_sequence_inside_reasoning_does_not_end_the_answer(serve, backend
     backend.script = lambda body: (
         stopped if "stop" in body else Says({"reasoning": "I will write END"}, "Yes END")
     )
-    message = message_in(
-        serve(GATEWAY_BACKEND_KIND="vllm").post(stream=stream, stop_sequences=["END"]).content
-    )
+    gateway = serve(GATEWAY_BACKEND_KIND="vllm")
+    message = message_in(gateway.post(stream=stream, stop_sequences=["END"]).content)
     assert summary(message) == [("I will write END",), "Yes "]
+    assert gateway.post("/v1/chat/completions", stop=["END"]).ok
+    assert backend.sent["stop"] == ["END"]
+
+
+def test_a_call_despite_tool_choice_none_is_asked_again_without_tools(gateway, backend):
+    backend.script = lambda body: Says(call("forecast", "{}") if "tools" in body else "Dry")
+    assert summary(gateway.post(tools=[tool()], tool_choice={"type": "none"}).json()) == ["Dry"]
 
 
 def test_ollamas_silent_truncation_is_an_overflow(serve, backend):

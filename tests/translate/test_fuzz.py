@@ -16,7 +16,7 @@ from gateway.translate.estimate import count_prompt
 from gateway.translate.terms import AskAgain, ReplyTerms
 from gateway.web.schemas import load_chat, load_messages
 from tests.support.backend import USAGE, call, sse
-from tests.support.translation import CITY, PICTURE, assistant, plan_for, result, tool, tool_use, user
+from tests.support.translation import CITY, PICTURE, assistant, parse, plan_for, result, tool, tool_use, user
 
 MASKER = Masker(b"secret")
 DOCUMENT = {"type": "document", "title": "T", "source": {"type": "content", "content": [PICTURE]}}
@@ -44,7 +44,10 @@ CHAT = {
     "messages": [
         {
             "role": "user",
-            "content": [{"type": "text", "text": "ana@example.org"}, {"image_url": {"url": "data:"}}],
+            "content": [
+                {"type": "text", "text": "ana@example.org"},
+                {"image_url": {"url": "data:image/png;base64,AA"}},
+            ],
         },
         {"role": "assistant", **call("forecast", "{}")},
         {"role": "user", "content": [{"type": "file", "file": {"filename": "a", "file_data": "data:,AA"}}]},
@@ -160,8 +163,10 @@ def test_damaged_complaints(body, sent):
     words = complaints.read(body)
     assert isinstance(complaints.scrubbed(words.message, ["x"]), str)
     assert words.status is None or 400 <= words.status < 600
-    overflow.examine(words, 5, None, lambda: 3)
-    unsupported.examine(words, jsontext.decode(json.dumps(sent).encode(), jsontext.ANY))
+    overflow.examine(words, 5, None, lambda: 3, is_refusal=True)
+    unsupported.examine(
+        words, jsontext.decode(json.dumps(sent).encode(), jsontext.ANY), plan_for(parse()).terms.backend
+    )
 
 
 @given(st.lists(st.sampled_from(["\ud83d", "\ude00", "\\", "u", "d83d", "a", '"'])).map("".join))

@@ -65,6 +65,11 @@ def test_blocks(steps, blocks, stream):
             call(None, '"Oslo"}', 0, "new"),
             call("forecast", '{"city":"Lima"}', 1),
         ],
+        [
+            call(*fragment, None, None)
+            for city in ("Oslo", "Lima")
+            for fragment in (("forecast", None), (None, f'{{"city":"{city}"}}'))
+        ],
         [call("forecast", {"city": "Oslo"}), call("forecast", {"city": "Lima"}, 1)],
     ],
 )
@@ -72,6 +77,20 @@ def test_calls_are_told_apart_whatever_their_indexes_and_ids(steps):
     message = reply(Says(*steps), True, tools=[tool()])
     assert summary(message) == [OSLO, LIMA]
     assert len({block["id"] for block in message["content"]}) == 2
+
+
+def test_a_call_without_arguments_is_not_the_start_of_the_next_ones_name():
+    steps = [
+        call("a", "", None, None),
+        call("b", '{"c":"\\', None, None),
+        call("b", '"}"}', None, None),
+        call("b", "", None, None),
+    ]
+    assert summary(reply(Says(*steps), True)) == [("a", {}), ("b", {"c": '"}'})]
+
+
+def test_a_whole_reply_that_also_has_an_empty_delta():
+    assert summary(reply(Says("Paris", delta={"content": ""}), False)) == ["Paris"]
 
 
 @both_ways
@@ -93,6 +112,8 @@ def test_a_cut_off_call_cannot_run_even_if_blank(stream):
     ("says", "reason"),
     [
         (Says("a", finish="content_filter"), "refusal"),
+        (Says("a", finish="content_filter: PROHIBITED_CONTENT"), "refusal"),
+        (Says("a", finish="model_context_window_exceeded"), "max_tokens"),
         (Says({"refusal": "No."}), "refusal"),
         (Says("a", finish="tool_calls"), "end_turn"),
         (Says("a", finish="eos"), "end_turn"),
@@ -121,8 +142,9 @@ def test_a_match_that_the_back_end_reports(stream):
         reply(Says("a", matched_stop=2), stream, "sglang", stop_sequences=["END"])["stop_reason"]
         == "end_turn"
     )
-    with pytest.raises(AskAgain):
-        reply(Says({"reasoning": "The"}, stop_reason="END"), stream, "vllm", stop_sequences=["END"])
+    for thought in ({"reasoning": "The"}, "<think>The"):
+        with pytest.raises(AskAgain):
+            reply(Says(thought, stop_reason="END"), stream, "vllm", stop_sequences=["END"])
 
 
 @both_ways
@@ -180,6 +202,8 @@ def test_groqs_usage():
     [
         (chunk({"content": "a"}), BackendFailed),
         (b"", BackendFailed),
+        (chunk({"content": "a"}, finish_reason="stop") + chunk({"content": "b"}), BackendFailed),
+        (chunk({}, finish_reason="function_call_filter: MALFORMED_FUNCTION_CALL"), BackendFailed),
         (b"<html>Welcome</html>", BackendFailed),
         (b"data: {broken\n\ndata: [DONE]\n\n", BackendFailed),
         (chunk({"content": 5}) + b"data: [DONE]\n\n", BackendFailed),

@@ -104,6 +104,27 @@ def test_results_follow_their_calls_in_the_calls_order():
     assert attached["content"][1] == {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 
 
+def test_calls_that_share_an_id_each_get_their_own_result():
+    turns = [
+        user("Go"),
+        assistant(tool_use("a"), tool_use("a")),
+        user(result("a", "Dry"), result("a", "Wet")),
+    ]
+    assert [message["content"] for message in translated(messages=turns)["messages"][2:]] == ["Dry", "Wet"]
+
+
+def test_a_pdf_that_is_sent_as_an_image_is_still_read():
+    assert plan_for(parse(messages=[user(PDF | {"type": "image"})])).unread_pdfs == ["JVBE"]
+    with pytest.raises(InvalidRequest, match="image media type"):
+        translated(
+            messages=[user({"type": "image", "source": PICTURE["source"] | {"media_type": "text/csv"}})]
+        )
+
+
+def test_a_forced_choice_among_deferred_tools_sends_them():
+    assert names(translated(tools=[tool(defer_loading=True)], tool_choice={"type": "any"})) == ["forecast"]
+
+
 def test_a_call_without_its_result_and_a_result_without_its_call():
     plan = plan_for(parse(messages=[user("Go"), assistant(tool_use("a")), user(result("z", "Stray"))]))
     _, _, missing, stray = plan.body["messages"]
@@ -139,7 +160,7 @@ def test_arguments_keep_key_order_and_numbers_of_any_size():
             {"document"},
         ),
         ({"type": "image", "source": {"type": "file", "file_id": "f"}}, "left out", {"image"}),
-        ({"type": "hologram", "content": {"depth": 3}}, "hologram was left out", {"hologram"}),
+        ({"type": "hologram", "content": [3]}, "hologram was left out", {"hologram"}),
     ],
 )
 def test_content_is_carried_or_leaves_a_note(block, seen, left_out):

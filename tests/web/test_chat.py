@@ -79,6 +79,15 @@ def test_several_choices_must_all_finish(gateway, backend):
     assert "broke off" in list(events_of(response))[-1]["error"]["message"]
 
 
+def test_text_after_an_early_finish_reason_keeps_its_order(gateway, backend):
+    backend.script = Says(chunk({"content": "A"}, finish_reason="stop"), "B")
+    choices = [event["choices"][0] for event in events_of(gateway.post("/v1/chat/completions", stream=True))]
+    assert (
+        "".join(choice["delta"].get("content") or choice["finish_reason"] or "" for choice in choices)
+        == "ABstop"
+    )
+
+
 def test_errors_have_openais_shape(gateway, backend):
     backend.script = refuses(
         "maximum context length is 8 tokens. However, your messages resulted in 9 tokens"

@@ -11,7 +11,7 @@ from gateway.translate.terms import Filter, Json, Plan, ReplyTerms
 
 _TEXT_FIELDS = ("content", "refusal", "reasoning_content", "reasoning", "reasoning_text", "thinking")
 
-Place = str | int  # a field of the delta, or the index of a tool call
+Place = tuple[str | int, ...]  # the path to a text in a delta; a number is the index of a tool call
 
 
 class ChatReader(Reader):
@@ -29,7 +29,7 @@ class ChatReader(Reader):
             "model": reply.model,
         }
         self._events: list[bytes] = []
-        self._last_choices: list[Json] = []  # those with a finish reason: a client stops reading at one
+        self._last_choices: dict[int, Json] = {}  # held back: a client stops reading at a finish reason
         self._restorers: dict[tuple[int, Place], Filter] = {}
         self._unindexed_calls = 0
 
@@ -46,16 +46,19 @@ class ChatReader(Reader):
         passed = decode_answer(payload, jsontext.ANY)["choices"]
         going: list[Json] = []
         for position, (read, choice) in enumerate(zip(choices, passed, strict=True)):
-            said = choice.pop("delta", None) or choice.get("message") or {}
-            choice.pop("message", None)
-            choice["delta" if self._stream else "message"] = said
-            if not isinstance(choice.get("index"), int):
-                choice["index"] = position
+            sent = {name: choice.pop(name, None) for name in ("delta", "message")}
+            said = sent["delta" if read.delta else "message"] or {}
+            index = choice["index"] = position if read.index is None else read.index
             self._tidy(read.delta or read.message or Delta(), said)
-            is_last = bool(read.finish_reason or self._framing.is_whole)
             if self._reply.unmask:
-                self._restore(choice["index"], said, is_last)
-            (self._last_choices if is_last else going).append(choice)
+                self._restore(index, said)
+            if not self._stream:
+                self._last_choices[index] = choice | {"message": said}
+                continue
+            if read.finish_reason:
+                self._last_choices[index] = choice | {"delta": {}, "logprobs": None}
+            if said or not read.finish_reason:
+                going.append(choice | {"delta": said, "finish_reason": None})
         if going:
             self._emit(going)
 
@@ -71,11 +74,11 @@ class ChatReader(Reader):
         if usage.reasoning_tokens:
             counts["completion_tokens_details"] = {"reasoning_tokens": usage.reasoning_tokens}
         if not self._stream:
-            return jsontext.encode(self._head | {"choices": self._last_choices, "usage": counts})
+            return jsontext.encode(self._head | {"choices": [*self._last_choices.values()], "usage": counts})
         for (index, place), restorer in self._restorers.items():
             if held := restorer.flush():
                 self._emit([{"index": index, "delta": _delta_with(held, place), "finish_reason": None}])
-        for choice in self._last_choices:
+        for choice in self._last_choices.values():
             self._emit([choice])
         if self._wants_usage:
             self._emit([], usage=counts)
@@ -96,26 +99,29 @@ class ChatReader(Reader):
             if function := fragment.function:
                 arguments = call["function"]["arguments"] = function.argument_text()
                 self._count_generated((function.name or "") + arguments)
+            elif isinstance(custom := call.get("custom"), dict):
+                self._count_generated(str(custom.get("input") or ""))
             if fragment.index is None and self._stream:
                 self._unindexed_calls += bool(function and function.name)
                 call["index"] = max(self._unindexed_calls - 1, 0)
 
-    def _restore(self, index: int, said: Json, is_last: bool) -> None:
-        holders: list[tuple[Place, Json, str]] = [(name, said, name) for name in _TEXT_FIELDS]
-        holders.append(("function_call", said.get("function_call") or {}, "arguments"))
+    def _restore(self, index: int, said: Json) -> None:
+        holders: list[tuple[Place, Any]] = [((name,), said) for name in _TEXT_FIELDS]
+        holders.append((("function_call", "arguments"), said.get("function_call")))
         for position, call in enumerate(said.get("tool_calls") or ()):
-            place = position if self._framing.is_whole else call["index"]
-            holders.append((place, call.get("function") or {}, "arguments"))
-        for place, holder, name in holders:
-            if isinstance(holder.get(name), str):
+            number = position if self._framing.is_whole else call["index"]
+            holders.append(((number, "function", "arguments"), call.get("function")))
+            holders.append(((number, "custom", "input"), call.get("custom")))
+        for place, holder in holders:
+            if isinstance(holder, dict) and isinstance(text := holder.get(name := place[-1]), str):
                 if (index, place) not in self._restorers:
                     is_json = name == "arguments" or (name == "content" and self._content_is_json)
                     self._restorers[index, place] = self._reply.restorer(json=is_json)
                 restorer = self._restorers[index, place]
-                holder[name] = restorer.feed(holder[name]) + (restorer.flush() if is_last else "")
+                holder[name] = restorer.feed(text) + (restorer.flush() if self._framing.is_whole else "")
 
 
-def _delta_with(text: str, place: Place) -> Json:
-    if isinstance(place, int):
-        return {"tool_calls": [{"index": place, "function": {"arguments": text}}]}
-    return {place: {"arguments": text} if place == "function_call" else text}
+def _delta_with(value: Any, place: Place) -> Any:
+    for step in reversed(place):
+        value = {"tool_calls": [{"index": step, **value}]} if isinstance(step, int) else {step: value}
+    return value

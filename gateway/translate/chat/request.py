@@ -17,6 +17,7 @@ _PASSED = frozenset(
     | {"presence_penalty", "frequency_penalty", "repetition_penalty"}
     | {"reasoning_effort", "verbosity", "chat_template_kwargs"}
 )
+_MASKABLE_PARTS = ("text", "refusal", "thinking", "input_audio")
 
 
 def error_body(error: GatewayError, generation_id: str) -> Json:
@@ -74,13 +75,15 @@ def _part(plan: Plan, part: Any) -> Any:
     match part:
         case {"image_url": {"url": str(url)} | str(url)}:
             piece = attachments.image(plan, part, url)
-        case {"file": {"file_data": str(data)} as file}:
+        case {"file": {"file_data": str(data)} as file} | ({"file_data": str(data)} as file):
             piece = attachments.pdf(plan, data.rpartition(",")[2], str(file.get("filename") or "") or None)
         case {"file": _}:  # an id would reach the files of the operator's own account
             piece = attachments.note(plan, "document", "A file", "stored files are not available")
         case {"video_url": {"url": str(url)}} | {"audio_url": {"url": str(url)}}:
             attachments.check_url(url)
             return part
+        case {"type": str(kind)} if plan.terms.backend.mask and kind not in _MASKABLE_PARTS:
+            piece = attachments.note(plan, kind[:64], "An attachment", "it cannot be masked")
         case _:
             return part
     return {"type": "text", "text": piece} if isinstance(piece, str) else piece

@@ -50,7 +50,7 @@ class TurnBlock(Block, gc=False):
 
     def __post_init__(self) -> None:
         # msgspec adds the path to these.
-        if not self.content:
+        if not self.content or self.type not in ("tool_result", "search_result"):
             self.content = None  # type: ignore[assignment]
         elif not _is(self.content, '"'):
             try:

@@ -5,7 +5,7 @@ Nothing that is written for a turn depends on later turns, so a back end's prefi
 
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Raw
 
@@ -30,7 +30,6 @@ class History:
         self.messages: list[Json] = []
         self.content = Content(plan)
         self._plan, self._profile = plan, plan.terms.backend.profile
-        self._alternate = self._profile.alternate_roles or "repeated_roles" in plan.terms.refused
         self._system_messages = (
             "none" if "system_role" in plan.terms.refused else self._profile.system_messages
         )
@@ -41,28 +40,25 @@ class History:
     ) -> None:
         if prompt := GAP.join(filter(None, [self._system_text(system), instruction])):
             self._add_system(prompt, allowed=self._system_messages != "none")
-        before = [message["content"] for message in self.messages]
+        before = len(self.messages)
         # Results must follow their calls directly, so each side's run of turns is taken as a whole.
         for is_assistant, run in itertools.groupby(turns, lambda turn: turn.role == "assistant"):
             if is_assistant:
                 self._add_assistant(run)
             else:
                 self._add_client_turns(run)
-        self._add_results({})
-        if [message["content"] for message in self.messages[:2]] == before and not self._plan.unread_pdfs:
+        self._add_results(())
+        if len(self.messages) == before and not self._plan.unread_pdfs:
             raise InvalidRequest("messages: every turn is empty.")
 
     def add_user(self, pieces: Iterable[Piece]) -> None:
-        if not (content := joined(pieces)):
-            return
-        if self._alternate and self.messages:
-            last = self.messages[-1]
-            if last["role"] == "user":
-                last["content"] = joined([*_pieces(last["content"]), *_pieces(content)])
-                return
-            if last["role"] == "tool":
-                self.messages.append({"role": "assistant", "content": "(Results received.)"})
-        self.messages.append({"role": "user", "content": content})
+        if content := joined(pieces):
+            self.messages.append({"role": "user", "content": content})
+
+    def finished(self) -> list[Json]:
+        if self._profile.alternate_roles or "repeated_roles" in self._plan.terms.refused:
+            return list(_alternating(self.messages))
+        return self.messages
 
     def _system_text(self, content: str | Sequence[Block] | None) -> str:
         if content and not isinstance(content, str):
@@ -80,8 +76,10 @@ class History:
             self.add_user([f"<system>\n{text}\n</system>"])
 
     def _add_client_turns(self, turns: Iterable[Message]) -> None:
-        awaited = set(self._unanswered)
-        results: dict[str, TurnBlock] = {}
+        results: list[TurnBlock | None] = [None] * len(self._unanswered)
+        places: dict[str | None, list[int]] = {}  # of the calls with each id, last first: ids may repeat
+        for place in reversed(range(len(results))):
+            places.setdefault(self._unanswered[place], []).append(place)
         others: list[str | list[Piece]] = []  # a system turn's text, or a user turn's pieces
         for turn in turns:
             if turn.role == "system":
@@ -93,8 +91,8 @@ class History:
                 for block in turn.content:
                     if block.type != "tool_result":
                         pieces += self.content.of_block(block)
-                    elif block.tool_use_id in awaited and block.tool_use_id not in results:
-                        results[block.tool_use_id] = block
+                    elif free := places.get(block.tool_use_id):
+                        results[free.pop()] = block
                     else:  # back ends refuse a result without its call
                         pieces += ["[Result of an earlier tool call]", *self._result(block)]
                 if pieces:
@@ -107,12 +105,12 @@ class History:
             elif other:
                 self._add_system(other, allowed=self._system_messages == "anywhere")
 
-    def _add_results(self, results: dict[str, TurnBlock]) -> list[Piece]:
+    def _add_results(self, results: Sequence[TurnBlock | None]) -> list[Piece]:
         """One message for each call, in the calls' order. Returns what tool messages cannot hold."""
         attached: list[Piece] = []
-        for id in self._unanswered:
+        for id, result in itertools.zip_longest(self._unanswered, results):
             call_id = backend_id(id, self._profile)
-            text = self._result_text(results.get(id), call_id, attached)
+            text = self._result_text(result, call_id, attached)
             self.messages.append({"role": "tool", "tool_call_id": call_id, "content": text})
         self._unanswered = []
         return attached
@@ -191,6 +189,21 @@ class History:
                 if id in extras:
                     call["extra_content"] = extras[id]
             calls[0].setdefault("extra_content", _UNSIGNED_CALL)
+
+
+def _alternating(messages: list[Json]) -> Iterator[Json]:
+    previous = None
+    for role, run in itertools.groupby(messages, lambda message: message["role"]):
+        if role == "user":
+            if previous == "tool":
+                yield {"role": "assistant", "content": "(Results received.)"}
+            yield {
+                "role": role,
+                "content": joined(piece for each in run for piece in _pieces(each["content"])),
+            }
+        else:
+            yield from run
+        previous = role
 
 
 def _pieces(content: str | list[Json]) -> list[Piece]:

@@ -58,6 +58,6 @@ def can_be_strict(schema: Any) -> bool:
         properties, required = schema.get("properties"), schema.get("required")
         if not (isinstance(properties, dict) and isinstance(required, list)):
             return False
-        if schema.get("additionalProperties") is not False or any(p not in required for p in properties):
+        if schema.get("additionalProperties") is not False or properties.keys() - map(str, required):
             return False
     return all(map(can_be_strict, schema.values()))

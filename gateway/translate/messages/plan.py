@@ -12,6 +12,7 @@ class MessagesPlan(Plan):
     tools: Mapping[str, Tool] = field(default_factory=dict)  # by the back end's name for each
     forced: Mapping[str, Tool] = field(default_factory=dict)  # one of these must be called
     emulates_call: bool = False  # the answer's text is that call
+    forbids_calls: bool = False
     single_call: bool = False
     stops: Sequence[str] = ()
     text_is_json: bool = False

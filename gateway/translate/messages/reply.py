@@ -1,6 +1,7 @@
 """Reads a back end's answer into Messages blocks, for streamed and unstreamed replies alike."""
 
 import functools
+import re
 
 from gateway.errors import BackendFailed
 from gateway.translate.chunks import Choice, Fragment
@@ -13,10 +14,8 @@ from gateway.translate.messages.tool_uses import ToolUses
 from gateway.translate.reader import Reader
 from gateway.translate.terms import AskAgain, ReplyTerms
 
-_STOP_REASONS = {
-    **dict.fromkeys(("length", "max_tokens", "model_length"), "max_tokens"),
-    **dict.fromkeys(("content_filter", "refusal", "safety", "recitation", "prohibited_content"), "refusal"),
-}
+_CUT_OFF = re.compile(r"length|max_(?:output_)?tokens|context_window")
+_REFUSED = re.compile(r"content_filter|refusal|safety|sensitive|recitation|prohibited|blocklist|spii")
 
 
 class MessagesReader(Reader):
@@ -46,7 +45,7 @@ class MessagesReader(Reader):
 
         self._calls = Calls()
         self._tool_uses = ToolUses(self._blocks, self._state, plan, reply)
-        self._may_stream_calls = stream and not plan.forced
+        self._may_stream_calls = stream and not (plan.forced or plan.forbids_calls)
 
     def take(self) -> bytes:
         self._write_new()
@@ -58,6 +57,8 @@ class MessagesReader(Reader):
 
     def _on_choices(self, choices: list[Choice], payload: bytes) -> None:
         choice = choices[0]
+        if choice.finish_reason:
+            self._on_finish(choice.finish_reason, choice)
         if delta := choice.delta or choice.message:
             thought, text = delta.read()
             if delta.reasoning_details and self._profile.reasoning_back == "reasoning_details":
@@ -77,10 +78,14 @@ class MessagesReader(Reader):
             if delta.tool_calls or delta.function_call:
                 for fragment in delta.tool_calls or [Fragment(function=delta.function_call)]:
                     self._count_generated(self._calls.add(fragment, whole=choice.delta is None))
-        if choice.finish_reason:
-            self._stop_reason = _STOP_REASONS.get(choice.finish_reason, self._stop_reason)
-            if (matched := choice.stop_reason or choice.matched_stop) in self._plan.stops:
-                self._stop_sequence = self._stop_sequence or matched
+
+    def _on_finish(self, reason: str, choice: Choice) -> None:
+        if _CUT_OFF.search(reason):
+            self._stop_reason = "max_tokens"
+        elif _REFUSED.search(reason):
+            self._stop_reason = "refusal"
+        if (matched := choice.stop_reason or choice.matched_stop) in self._plan.stops:
+            self._stop_sequence = matched
 
     def _write_new(self) -> None:
         if self._new_thoughts:
@@ -105,7 +110,7 @@ class MessagesReader(Reader):
         # The back end would stop inside its reasoning too; in a whole reply, it has if it says so.
         may_have_stopped = self._stop_sequence or not (self._framing.is_whole or self._blocks.open)
         if "stop" in self._plan.body and may_have_stopped:
-            raise AskAgain("stop", in_general=True)
+            raise AskAgain("native_stops", in_general=True)
         self._blocks.write("thinking", self._restored_thoughts.feed(text))
 
     def _write_text(self, text: str, *, last: bool = False) -> None:
@@ -135,6 +140,8 @@ class MessagesReader(Reader):
         cut = calls[-1] if calls and self._stop_reason else None
         if self._stop_sequence:
             calls = []
+        if calls and self._plan.forbids_calls:
+            raise AskAgain("tool_choice")
         self._tool_uses.finish(calls[:1] if self._plan.single_call else calls, cut)
         usual = "tool_use" if self._tool_uses.written else "end_turn"
         stop_reason = "stop_sequence" if self._stop_sequence else self._stop_reason or usual

@@ -68,7 +68,6 @@ class MessagesRequest:
         format = (self.output_config and self.output_config.format) or self.output_format
         history = History(plan)
         history.write(self.system, self.messages, self._plan_format(plan, format.schema) if format else "")
-        plan.body["messages"] = history.messages
         for name in ("temperature", "top_p", "top_k"):
             if (value := getattr(self, name)) is not None:
                 plan.body[name] = value
@@ -80,6 +79,7 @@ class MessagesRequest:
         stream = self.stream or bool(plan.stops and "stop" not in plan.body)
         if self.messages[-1].role == "assistant" and history.messages[-1]["role"] == "assistant":
             self._plan_prefill(plan, history, stream=stream)
+        plan.body["messages"] = history.finished()
         plan.complete(stream=stream)
         return plan
 
@@ -119,6 +119,8 @@ class MessagesRequest:
     def _plan_tools(self, plan: MessagesPlan, history: History) -> None:
         choice, body, profile = self.tool_choice or ToolChoice(), plan.body, plan.terms.backend.profile
         wanted = [*history.content.referenced_tools, choice.name or ""]
+        if choice.type == "any" and all(tool.defer_loading for tool in self.tools):
+            wanted += [tool.name or "" for tool in self.tools]
         sent = plan.tools = tools.offered(self.tools, wanted, plan)
         if choice.type == "any":
             plan.forced = sent
@@ -126,10 +128,12 @@ class MessagesRequest:
             plan.forced = {name: tool for name, tool in sent.items() if tool.name == choice.name}
             if not plan.forced and not self._tools_out_of_reach():
                 raise InvalidRequest(f"tool_choice.name: there is no tool named {choice.name!r} in tools.")
-        if not sent:
+        ignores_choice = profile.forced_tool == "response_format" or "tool_choice" in plan.terms.refused
+        plan.forbids_calls = choice.type == "none" and bool(sent)
+        if not sent or (plan.forbids_calls and ignores_choice):
             return
         plan.single_call, plan.forces_tool = choice.disable_parallel_tool_use, bool(plan.forced)
-        if plan.forced and (profile.forced_tool == "response_format" or "tool_choice" in plan.terms.refused):
+        if plan.forced and ignores_choice:
             plan.emulates_call = True
             self._plan_format(plan, forcing.schema(plan.forced))
             history.add_user([forcing.instruction(plan.forced)])
@@ -185,6 +189,6 @@ class MessagesRequest:
         if (
             only_text
             and 0 < len(plan.stops) <= backend.profile.stop_limit
-            and "stop" not in plan.terms.refused
+            and "native_stops" not in plan.terms.refused
         ):
             plan.body["stop"] = plan.stops
