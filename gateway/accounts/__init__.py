@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from gateway.accounts.bookkeeper import Bookkeeper
 from gateway.accounts.callers import Callers
 from gateway.accounts.counters import Counters
-from gateway.accounts.database import Database
+from gateway.accounts.database import Database, DatabaseAway
 from gateway.accounts.directory import Directory
 from gateway.accounts.reports import Reports
 from gateway.accounts.slots import Slots
@@ -42,6 +42,11 @@ class Accounts:
         """The deployment's secret, the same on every instance."""
         self._secret = self._secret or self.directory.deployment_secret()
         return self._secret.encode()
+
+    def check_ready(self) -> None:
+        self.database.ping()
+        if self.bookkeeper.is_away:
+            raise DatabaseAway("it does not take writes")
 
     def close(self) -> None:
         if bookkeeper := self._bookkeepers.pop(os.getpid(), None):

@@ -49,7 +49,7 @@ class Bookkeeper:
         self.heartbeat = Heartbeat(database, worker, backend_states)
         self._queue: deque[_Ticket] = deque()
         self._wake, self._stopped = new_event(), new_event()
-        self._stopping = self._away = False
+        self._stopping = self.is_away = False
         self._chores_due = 0.0
         in_background(self._run)
 
@@ -100,10 +100,10 @@ class Bookkeeper:
         try:
             work()
         except DatabaseAway as away:
-            if not self._away:
+            if not self.is_away:
                 log.error("The database is away: %s", away.reason)
-            self._away = True
-            self.heartbeat.missed()
+            self.is_away, self._chores_due = True, 0
+            self.heartbeat.hurry()  # the next turn finds out whether it is back
             self._refuse_claims(away)
             time.sleep(_RETRY_AFTER)
         except Exception:
@@ -116,9 +116,9 @@ class Bookkeeper:
             self._queue.extend(_Ticket(lost) for lost in self.heartbeat.beat())
             self._counters.flush()
             self._chores_due = time.monotonic() + _CHORES_EVERY
-            if self._away:
+            if self.is_away:
                 log.warning("The database is back")
-                self._away = False
+                self.is_away = False
         taken = (self._queue.popleft() for _ in range(min(len(self._queue), _LARGEST_BATCH)))
         if batch := [ticket for ticket in taken if not ticket.abandoned]:
             self._post(batch)
@@ -136,6 +136,10 @@ class Bookkeeper:
                 return
             log.exception("The database refused %r", entries[0])
             verdicts = [GatewayError("The gateway could not meter this request.")]
+            if (
+                isinstance(refused := entries[0], Settlement) and refused.record
+            ):  # its slot must still come back
+                self._submit(Settlement(refused.id, refused.organisation, None))
         for ticket, verdict in zip(batch, verdicts, strict=True):
             ticket.verdict = verdict
             ticket.posted.set()

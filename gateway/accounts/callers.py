@@ -11,7 +11,7 @@ from sqlalchemy import select
 from gateway import jsontext
 from gateway.accounts import clock
 from gateway.accounts.database import PATIENCE, Database
-from gateway.accounts.directory import DEFAULT_ORGANISATION, Directory, hash_key
+from gateway.accounts.directory import DEFAULT_ORGANISATION, KEY_PREFIX, Directory, hash_key
 from gateway.accounts.quota import Suspended
 from gateway.accounts.tables import keys, organisations
 from gateway.config import Limits
@@ -58,7 +58,9 @@ class Callers:
         """The caller of the first key that is good."""
         refusal = None
         for key in offered:
-            if caller := self._remembered("key", hash_key(key), self._read_key):
+            hash = hash_key(key)
+            may_be_ours = key.startswith(KEY_PREFIX) or hash == self._settings_hash
+            if may_be_ours and (caller := self._remembered("key", hash, self._read_key)):
                 if not (refused := caller.refusal()):
                     return caller
                 refusal = refusal or refused

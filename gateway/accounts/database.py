@@ -20,7 +20,8 @@ PATIENCE = 5  # seconds to wait for a lock or a connection
 _STATEMENT_LIMIT = 30
 _LONGEST_POLL = 0.01
 _MIGRATION_LOCK = 0x6761746577617921
-_OUTAGE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError, OSError)
+# InternalError is how a PostgreSQL that has turned read-only refuses.
+_OUTAGE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError, OSError)
 _SQLITE_OPTIONS: dict[str, Any] = {
     "paramstyle": "named",
     "connect_args": {"timeout": PATIENCE, "isolation_level": None},
@@ -48,7 +49,7 @@ class Database:
         self.is_sqlite = url.startswith("sqlite")
         options = _SQLITE_OPTIONS if self.is_sqlite else _POSTGRES_OPTIONS
         try:
-            self._engine = create_engine(url, pool_size=1, max_overflow=3, pool_timeout=PATIENCE, **options)
+            self._engine = create_engine(url, pool_size=4, max_overflow=0, pool_timeout=PATIENCE, **options)
         except (exc.ArgumentError, ValueError):
             raise SettingsError(
                 "DATABASE_URL: Not a URL; percent-encode any @, / or : in the password."
@@ -150,7 +151,7 @@ class Database:
         try:
             if self._connected(_revision, PATIENCE) != REVISION:
                 self._connected(functools.partial(self._transact, self._run_alembic, True), None)
-        except exc.OperationalError:
+        except _OUTAGE:
             raise
         except exc.DatabaseError as error:
             raise SettingsError(f"DATABASE_URL: {_first_line(error)}") from None

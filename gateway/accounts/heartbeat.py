@@ -23,21 +23,21 @@ class Heartbeat:
         self._database, self._worker, self._backend_states = database, worker, backend_states
         self._announce = database.upsert(workers, adding=False)
         self._due = self._judge_from = 0.0
+        self._last = time.monotonic()  # when the last beat that was stored began
         self._published = ""
         self.workers = 1
 
     def beat(self) -> list[Settlement]:
         """Beat if it is time or there is news; the settlements of dead workers' requests."""
         states = jsontext.encode(self._backend_states()).decode()
-        if time.monotonic() < self._due and states == self._published:
+        if (began := time.monotonic()) < self._due and states == self._published:
             return []
         lost = self._database.write(lambda connection: self._beat(connection, states), sync=False)
-        self._due, self._published = time.monotonic() + _EVERY, states
+        self._last, self._due, self._published = began, began + _EVERY, states
         return lost
 
-    def missed(self) -> None:
-        """The others could not beat either; they get time to do so before they are judged."""
-        self._due, self._judge_from = 0, time.monotonic() + 2 * _EVERY
+    def hurry(self) -> None:
+        self._due = 0
 
     def leave(self) -> None:
         gone = workers.delete().where(workers.c.id == self._worker)
@@ -46,6 +46,9 @@ class Heartbeat:
     def _beat(self, connection: Connection, states: str) -> list[Settlement]:
         now = clock.now()
         connection.execute(self._announce, {"id": self._worker, "seen_at": now, "backends": states})
+        if time.monotonic() - self._last > 2 * _EVERY:
+            # Whatever kept this worker from beating may have kept the others; they get time to catch up.
+            self._judge_from = time.monotonic() + 2 * _EVERY
         if time.monotonic() < self._judge_from:
             return []
         dead = select(workers.c.id).where(workers.c.seen_at < now - LEASE).with_for_update(skip_locked=True)

@@ -97,6 +97,7 @@ class Quota:
     def admit(self, claim: Claim, key: KeyTotals | None) -> tuple[Grant, Taken]:
         """Take what the request needs, or raise and take nothing."""
         totals = self.totals
+        totals.tokens_used = max(totals.tokens_used, 0)  # estimates that had drained may have been given back
         if totals.suspended:
             raise Suspended
         reserved, max_tokens = self._affordable(claim, key)
@@ -137,7 +138,7 @@ class Quota:
 
     def charge(self, record: Record, key: KeyTotals | None) -> None:
         totals = self.totals
-        totals.tokens_used = max(totals.tokens_used + record.input_tokens + record.output_tokens, 0)
+        totals.tokens_used += record.input_tokens + record.output_tokens
         if not record.cost:
             return
         totals.spend(record.cost, self._now)

@@ -67,9 +67,8 @@ class Writer:
         except BaseException as error:
             was_dropped = was_open and getattr(connection, "broken", False)
             self.close()
-            if not (
-                was_dropped or isinstance(error, (driver.OperationalError, driver.InterfaceError, OSError))
-            ):
+            outage = driver.OperationalError, driver.InterfaceError, driver.InternalError, OSError
+            if not (was_dropped or isinstance(error, outage)):
                 raise
             if committing or not was_dropped:  # what may have committed must not run again
                 raise DatabaseAway.of(error) from None

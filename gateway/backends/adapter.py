@@ -16,7 +16,7 @@ import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 
-from gateway.concurrency import is_readable
+from gateway.concurrency import is_readable, time_limit
 
 _KEPT_CONNECTIONS = 1024
 _ONE_WRITE = 65_536  # bytes
@@ -44,6 +44,11 @@ class _Connection(urllib3.connection.HTTPConnection):
         if self.sock is None or self.idle_since is None or socket_user.get().needs_new_connection:
             return False
         return time.monotonic() - self.idle_since < _LONGEST_IDLE and not is_readable(self.sock.fileno())
+
+    def connect(self) -> None:
+        # The socket's own time-out leaves out the DNS look-up. Twice it allows for a second address.
+        with time_limit(2 * float(self.timeout)):  # type: ignore[arg-type]
+            super().connect()
 
     def close(self) -> None:
         self.idle_since = None

@@ -36,7 +36,7 @@ class Call:
         self._response = Response()
         self._sock: Any = None
         self._lease: Any = None  # urllib3's hold on the connection, once the head has come
-        self._reused = self._closed = False
+        self._reused = self._sending = self._closed = False
         # A TLS socket gives one record at a time.
         self._reads_at_once = range(_TLS_RECORDS_AT_ONCE if endpoint.site.is_tls else 1)
 
@@ -56,16 +56,20 @@ class Call:
 
     def send(self, payload: bytes | None, timeout: float | None = None) -> None:
         """Blocks until the head of a good answer has come."""
-        sent = self._request(payload, timeout)
-        self._endpoint.site.heard_at = time.monotonic()
-        self._sock.settimeout(0)
-        self.fileno, self._lease = self._sock.fileno(), sent.raw
-        if self._closed:
-            self.close()
-        elif sent.status_code != 200:
-            said = self.read_all(_LARGEST_COMPLAINT, _COMPLAINT_TIMEOUT)
-            retry_after = self._response.headers.get(b"retry-after", b"").decode("latin-1")
-            raise BackendComplaint(said, sent.status_code, retry_after)
+        self._sending = True
+        try:
+            sent = self._request(payload, timeout)
+            self._endpoint.site.heard_at = time.monotonic()
+            self._sock.settimeout(0)
+            self.fileno, self._lease = self._sock.fileno(), sent.raw
+            if sent.status_code != 200:
+                said = self.read_all(_LARGEST_COMPLAINT, _COMPLAINT_TIMEOUT)
+                retry_after = self._response.headers.get(b"retry-after", b"").decode("latin-1")
+                raise BackendComplaint(said, sent.status_code, retry_after)
+        finally:
+            self._sending = False
+            if self._closed:
+                self.close()
 
     def read(self) -> bytes:
         """All of the body that has arrived, which may be nothing."""
@@ -97,11 +101,13 @@ class Call:
     def close(self) -> None:
         """Keep the connection if the body is all there; otherwise hang up."""
         self._closed = True
-        lease, self._lease = self._lease, None
-        if lease is None:
-            if self._sock and self.fileno < 0:  # wakes a thread that waits for the head
+        if self._sending:  # on another thread or greenlet: wake it, and it does the rest
+            if self._sock:
                 with contextlib.suppress(OSError):
                     self._sock.shutdown(socket.SHUT_RDWR)
+            return
+        lease, self._lease = self._lease, None
+        if lease is None:
             return
         if not self.ended:
             self.read()  # the end of the body often follows [DONE] by a moment
@@ -124,7 +130,7 @@ class Call:
         except requests.ReadTimeout:
             if self._sock:
                 raise BackendSilent("The back end did not answer in time.") from None
-            raise Unreachable("no TLS handshake in time", began) from None
+            raise Unreachable("no connection in time", began) from None
         except OSError as error:  # as all of requests' errors are
             if not self._sock:
                 raise Unreachable(_root_cause(error), began) from None
@@ -133,7 +139,7 @@ class Call:
         finally:
             socket_user.reset(token)
         # The back end had closed a kept connection just as we took it.
-        self._sock, self.reached, self.needs_new_connection = None, False, True
+        self._sock, self.needs_new_connection = None, True
         return self._request(payload, timeout)
 
 

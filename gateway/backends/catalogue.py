@@ -83,10 +83,12 @@ class Catalogue:
             for id in site.listing or ():
                 serving.setdefault(id, {})[site.backend.name] = id
         models = dict(self._settings.models) or {id: Model(id, names) for id, names in serving.items()}
-        if (default := self._settings.default_model) and default not in models:
-            models = {
-                default: Model(default, serving.get(default) or dict.fromkeys(self.sites, default))
-            } | models
+        default = self._settings.default_model
+        if default and default not in models and default not in self._settings.aliases:
+            bare, _, backend = default.rpartition("@")
+            id = bare if backend in self.sites and bare else default
+            if id not in models:
+                models = {id: Model(id, serving.get(id) or dict.fromkeys(self.sites, id))} | models
         self._models = models
 
 

@@ -15,7 +15,7 @@ import gevent.threadpool
 
 T = TypeVar("T")
 
-_COMPUTING_THREADS = 3
+_THREADS = {"blocking": 5, "computing": 3}
 _native_poll = gevent.monkey.get_original("select", "poll")  # gevent's would go round the loop
 
 
@@ -62,17 +62,18 @@ class Outcome(Generic[T]):
 
 def off_loop(work: Callable[[], T]) -> T:
     """Make a call that blocks outside gevent's knowledge, on a real thread."""
-    return _on_thread(gevent.get_hub().threadpool, work) if cooperative() else work()
+    return _on_thread(_threads("blocking", os.getpid()), work) if cooperative() else work()
 
 
 def compute(work: Callable[[], T]) -> T:
-    """Do long CPU work on a real thread, in a pool of its own so that no database call queues behind it."""
-    return _on_thread(_computing_threads(os.getpid()), work) if cooperative() else work()
+    """Do long CPU work on a real thread."""
+    return _on_thread(_threads("computing", os.getpid()), work) if cooperative() else work()
 
 
 @functools.cache
-def _computing_threads(pid: int) -> gevent.threadpool.ThreadPool:
-    return gevent.threadpool.ThreadPool(_COMPUTING_THREADS)
+def _threads(purpose: str, pid: int) -> gevent.threadpool.ThreadPool:
+    """A pool for each purpose, apart from gevent's for DNS, so that none can starve another."""
+    return gevent.threadpool.ThreadPool(_THREADS[purpose])
 
 
 def _on_thread(pool: gevent.threadpool.ThreadPool, work: Callable[[], T]) -> T:

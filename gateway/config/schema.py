@@ -198,9 +198,13 @@ def _model(id: str, given: dict[str, Any], backends: dict[str, Backend]) -> Mode
 def _check_model_references(settings: Settings) -> None:
     if not settings.models:
         return  # the catalogue is whatever the back ends list
-    known = {*settings.models, settings.default_model}
+    known = {*settings.models}
     known |= {f"{model.id}@{backend}" for model in settings.models.values() for backend in model.backends}
     references = [(f"aliases.{pattern}", target) for pattern, target in settings.aliases.items()]
+    if (default := settings.default_model) and default not in settings.aliases:
+        if len(settings.backends) == 1:
+            known.add(default)  # it joins the catalogue; among several back ends, nothing says where it is
+        references.append(("default_model", default))
     for model in settings.models.values():
         references += [(f"models.{model.id}.fallbacks", target) for target in model.fallbacks]
     for path, target in references:

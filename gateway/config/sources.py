@@ -59,6 +59,8 @@ def load_settings(config: Config | None = None, environ: Mapping[str, str] = os.
         _refuse_misspelt(environ.keys() - _REFERENCE.findall(repr(written)))
 
     data = _DEFAULTS | (_HEROKU_DEFAULTS if "DYNO" in environ else {}) | _expand(written, environ)
+    if not isinstance(source, Mapping):
+        _anchor_tokenizers(data.get("models"), Path(source).expanduser().parent)
     for name, path in variables.items():
         _put(data, path, environ[name])
     try:
@@ -81,18 +83,19 @@ def load_settings(config: Config | None = None, environ: Mapping[str, str] = os.
 
 def _read_file(path: Path) -> dict[str, Any]:
     try:
-        data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise SettingsError(f"{path}: not UTF-8; save it in that encoding") from None
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"{path}: {error}") from None
-    models = data.get("models")
+
+
+def _anchor_tokenizers(models: Any, folder: Path) -> None:
     for model in models.values() if isinstance(models, dict) else ():
         if isinstance(model, dict) and isinstance(model.get("tokenizer"), str):
-            model["tokenizer"] = str(path.parent / Path(model["tokenizer"]).expanduser())
-    return data
+            model["tokenizer"] = str(folder / Path(model["tokenizer"]).expanduser())
 
 
 def _expand(value: Any, environ: Mapping[str, str], path: str = "") -> Any:

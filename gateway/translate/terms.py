@@ -43,10 +43,6 @@ class Plan:
         terms, body = self.terms, self.body
         profile = terms.backend.profile
         body["model"] = terms.model
-        if terms.max_tokens:
-            swapped = profile.max_tokens_field in terms.refused
-            other = "max_tokens" if profile.max_tokens_field != "max_tokens" else "max_completion_tokens"
-            body[other if swapped else profile.max_tokens_field] = terms.max_tokens
         if stream:
             body["stream"] = True
             if profile.stream_options:
@@ -57,6 +53,10 @@ class Plan:
             name, _, value = refusal.partition("=")
             if name in body and value in ("", jsontext.spelling(body[name])):
                 self._leave_out(name)
+        if terms.max_tokens:  # never left out: credit depends on it
+            usual = profile.max_tokens_field
+            other = "max_tokens" if usual != "max_tokens" else "max_completion_tokens"
+            body[other if usual in terms.refused else usual] = terms.max_tokens
         for name, extra in terms.backend.body.items():
             ours = body.setdefault(name, extra)
             if isinstance(extra, dict) and isinstance(ours, dict):

@@ -16,5 +16,5 @@ def add_routes(routes: Routes) -> None:
     def readyz(visit: Visit) -> Response:
         if routes.services.draining:
             raise Unavailable("The gateway is shutting down.")
-        routes.services.accounts.database.ping()
+        routes.services.accounts.check_ready()
         return json_response({"status": "ready"})

@@ -1,8 +1,11 @@
+import time
+
 import pytest
 from sqlalchemy import event
 
 from gateway.accounts import clock
 from gateway.accounts.entries import Claim, Record, Settlement
+from gateway.accounts.heartbeat import Heartbeat
 from gateway.accounts.reports import Scope
 from gateway.errors import GatewayError
 from gateway.money import UNIT, Price
@@ -43,6 +46,18 @@ def test_an_entry_that_the_database_refuses_blocks_no_other(accounts, new_key):
     new_key()
     assert not settle(accounts, request(accounts), "ok", output_tokens=2**70)
     assert settle(accounts, request(accounts), "ok")
+    assert accounts.reports.organisation("acme")["in_flight"] == 0
+
+
+def test_a_worker_that_was_itself_held_up_judges_no_other(accounts, new_key, monkeypatch):
+    new_key()
+    request(accounts)
+    accounts.close()  # its hold now has no worker, as it would look a lease later
+    held_up = Heartbeat(accounts.database, "held up", dict)
+    later = time.monotonic() + 20
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    assert held_up.beat() == []
+    assert len(Heartbeat(accounts.database, "steady", dict).beat()) == 1
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

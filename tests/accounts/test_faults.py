@@ -8,6 +8,7 @@ import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 import requests
 
@@ -99,6 +100,26 @@ def test_a_database_restart_under_load(priced, backend, accounts, new_key, postg
         load.runs_a_while()
     assert load.statuses <= {200, 503}
     assert len(assert_books_agree(accounts, load.whole)) == len(backend.seen)
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+def test_a_database_that_turns_read_only_is_away(priced, backend, accounts, new_key, database_url):
+    gateway, key = priced(), new_key(credit=CREDIT)
+    backend.script = Says("Hi", go_on := threading.Event())
+    response = gateway.post(key=key, stream=True)
+    with psycopg.connect(database_url, autocommit=True) as admin:
+        admin.execute("SET default_transaction_read_only = off")
+        admin.execute("ALTER SYSTEM SET default_transaction_read_only = on")
+        try:
+            admin.execute("SELECT pg_reload_conf()")
+            eventually(lambda: gateway.get("/readyz").status_code == 503)
+            go_on.set()
+            assert gateway.post(key=key).status_code == 503
+        finally:
+            admin.execute("ALTER SYSTEM RESET default_transaction_read_only")
+            admin.execute("SELECT pg_reload_conf()")
+    assert "message_stop" in response.text
+    assert_books_agree(accounts, [response.headers["request-id"]])
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

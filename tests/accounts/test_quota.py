@@ -79,6 +79,17 @@ def test_the_answer_is_bounded_by_the_scarcest_fund():
     assert refusal.value.retry
 
 
+def test_tokens_that_have_drained_are_not_counted_again_when_settled_together():
+    organisation = totals(tokens_per_minute=900)
+    taken = [admit(organisation, prompt_tokens=300)[1] for _ in range(3)]
+    later = Quota(organisation, Limits(), NOW + MINUTE)
+    for each in taken:
+        later.release(each, None, reached_backend=True)
+    for _ in taken:
+        later.charge(Record(**WHO, outcome="ok", input_tokens=300), None)
+    assert organisation.tokens_used == 0
+
+
 def test_a_budget_starts_afresh_with_the_month():
     organisation = totals(monthly_budget=200)
     Quota(organisation, Limits(), NOW).charge(Record(**WHO, outcome="ok", cost=200), None)

@@ -86,6 +86,10 @@ def test_other_programs_variables_are_left_alone(tmp_path):
         (ONE + "profile.top_k = 3", "backends.a.profile.top_k"),
         (ONE + "body.model = 'x'", "backends.a.body.model"),
         (ONE + "[models.m]\nbackends = ['b']", "models.m.backends: There is no back end named 'b'"),
+        (
+            f"default_model = 'n'\n{ONE}{ONE.replace('.a', '.b')}[models.m]\nbackends = 'a'",
+            "default_model: There is no",
+        ),
         (ONE + "[models.m]\nfallbacks = ['n']", "models.m.fallbacks: There is no model named 'n'"),
         (ONE + "[models.m]\n[aliases]\nx = 'n'", "aliases.x: There is no model named 'n'"),
         (ONE + "[models.m]\nprice = {input = 1}", "models.m.price.output"),
@@ -98,6 +102,12 @@ def test_other_programs_variables_are_left_alone(tmp_path):
 def test_a_wrong_file_names_the_place(tmp_path, written, named):
     with pytest.raises(SettingsError, match=re.escape(named)):
         from_file(tmp_path, written)
+
+
+def test_a_tokenizer_path_is_relative_to_the_file_once_it_is_expanded(tmp_path):
+    written = ONE + "[models]\nm.tokenizer = '${MODELS}/t.json'\nn.tokenizer = 't.json'"
+    models = from_file(tmp_path, written, MODELS="/srv").models
+    assert [model.tokenizer for model in models.values()] == ["/srv/t.json", str(tmp_path / "t.json")]
 
 
 def test_a_file_saved_on_windows(tmp_path):

@@ -42,6 +42,13 @@ def test_the_other_name_for_the_cap(serve, backend):
     assert serve().post().ok
     assert backend.sent["max_completion_tokens"] == 100
 
+    def capped_or_not(body):
+        caps = [name for name in body if name.startswith("max_")]
+        return refuses(f"{caps[0]} is not supported") if caps else Says("Without end")
+
+    backend.script = capped_or_not
+    assert serve().post().status_code == 400
+
 
 @pytest.mark.parametrize(("prompt", "status"), [(10, 200), (5000, 200), (8190, 200), (9000, 400)])
 def test_the_cap_is_lowered_until_it_fits_beside_the_prompt(gateway, backend, prompt, status):

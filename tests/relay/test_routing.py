@@ -117,6 +117,27 @@ def test_an_unreachable_back_end_is_rested_and_tried_again(serve, new_backend):
     eventually(lambda: gateway.post().ok)
 
 
+@pytest.mark.parametrize("default", ["fast", "small@b1"])
+def test_the_default_model_may_be_an_alias_or_pinned(serve, pair, default):
+    gateway = serve(config(*pair, more="[aliases]\nfast = 'small@b1'"), GATEWAY_MODEL=default)
+    assert all(gateway.post(messages=turns(topic, 0)).ok for topic in "abcdef")
+    assert (pair[0].seen, pair[1].sent["model"]) == ([], "small")
+
+
+def test_an_error_body_that_never_comes_still_falls_back(with_fallback, pair):
+    pair[0].script = Answers(500, b"", {"content-length": 10})
+    assert with_fallback.post().headers["X-Gateway-Model"] == "spare"
+    assert "Traceback" not in with_fallback.log
+
+
+def test_a_back_end_that_dies_on_a_kept_connection_leaves_a_record(serve, new_backend):
+    backend = new_backend()
+    gateway = serve(config(backend))
+    assert gateway.post().ok
+    backend.script = lambda body: backend.close() or Says("Too late")
+    assert gateway.record_of(gateway.post())["status"] == 502
+
+
 def test_a_disabled_back_end_is_never_called(serve, backend):
     response = serve(f'[backends.b]\nurl = "{backend.url}"\nenabled = false\n[models.small]').post()
     assert (response.status_code, response.headers["x-should-retry"], backend.seen) == (503, "false", [])
