@@ -136,10 +136,8 @@ class Bookkeeper:
                 return
             log.exception("The database refused %r", entries[0])
             verdicts = [GatewayError("The gateway could not meter this request.")]
-            if (
-                isinstance(refused := entries[0], Settlement) and refused.record
-            ):  # its slot must still come back
-                self._submit(Settlement(refused.id, refused.organisation, None))
+            if isinstance(refused := entries[0], Settlement) and refused.record:
+                self._submit(Settlement(refused.id, refused.organisation, None))  # its slot must come back
         for ticket, verdict in zip(batch, verdicts, strict=True):
             ticket.verdict = verdict
             ticket.posted.set()

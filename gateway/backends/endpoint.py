@@ -83,7 +83,7 @@ class Endpoint:
         self.site = site
         self.identity = hashlib.sha256(f"{backend.name} {key}".encode()).digest()
         self.in_flight = 0
-        self.troubled_until = 0.0
+        self._failures, self._failed_at = 0, 0.0
         self._lock = threading.Lock()
         headers = _HEADERS | {"host": site.host}
         if key:
@@ -99,11 +99,14 @@ class Endpoint:
         with self._lock:
             self.in_flight -= 1
 
+    def recent_failures(self, now: float) -> int:
+        """How many requests in a row have just failed here."""
+        return self._failures if now - self._failed_at < _TROUBLE_LASTS else 0
+
     def succeeded(self) -> None:
-        self.troubled_until = 0.0
+        self._failures = 0
         self.site.answered()
 
     def failed(self) -> None:
-        """It is asked last for a while, but still asked."""
-        self.troubled_until = time.monotonic() + _TROUBLE_LASTS
+        self._failures, self._failed_at = self._failures + 1, time.monotonic()
         self.site.answered(well=False)

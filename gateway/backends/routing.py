@@ -14,6 +14,7 @@ from gateway.config import Model
 from gateway.errors import Unavailable
 
 _CONVERSATIONS_KEPT = 20_000
+_FAILURES_BEFORE_MOVING = 3  # one request that a back end chokes on must not cost everyone their cache
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,13 +84,14 @@ class Router:
         key = hashlib.sha256(targets[0].model.id.encode() + conversation.key).digest()
         last = self._last_served.get(key)
         is_free = conversation.is_new and not (last and conversation.is_named)
+        too_many = 1 if is_free else _FAILURES_BEFORE_MOVING
         least = min(target.endpoint.in_flight for target in targets)
 
         def rank(target: Target) -> tuple[bool, int, bool, bytes]:
             endpoint = target.endpoint
             excess = (endpoint.in_flight - least) // slack if is_free else 0
             affinity = hashlib.sha256(endpoint.identity + key).digest()
-            return now < endpoint.troubled_until, excess, endpoint is not last, affinity
+            return endpoint.recent_failures(now) >= too_many, excess, endpoint is not last, affinity
 
         for target in targets:
             target.conversation = key

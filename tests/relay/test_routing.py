@@ -56,6 +56,21 @@ def test_new_conversations_avoid_a_busy_back_end_and_old_ones_stay(serve, pair):
     )
 
 
+def test_one_failure_moves_no_other_conversation_but_three_do(serve, pair):
+    gateway = serve(config(*pair))
+
+    def served_by(**fields):
+        return gateway.post(**{"messages": turns("Mine", 1)} | fields).headers.get("X-Gateway-Backend")
+
+    home = served_by()
+    pair[int(home[1])].script = lambda body: Answers(500, b"") if "system" in str(body) else Says("Hi")
+    for failures, stays in ((1, True), (3, False)):
+        assert [served_by(model=f"small@{home}", system="Choke") for _ in range(failures)] == [
+            None
+        ] * failures
+        assert (served_by() == home) is stays
+
+
 def test_several_keys_share_the_load_and_a_limited_one_is_passed_over(serve, backend):
     gateway = serve(f'[backends.b]\nurl = "{backend.url}"\nkey = ["one", "two"]\nheaders.X-Team = "a"')
     assert all(gateway.post(messages=turns(str(topic), 0)).ok for topic in range(24))
