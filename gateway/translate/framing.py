@@ -6,7 +6,7 @@ from gateway.errors import BackendFailed
 
 LARGEST_CHUNK = 64 * 2**20
 DONE = b"[DONE]"
-_RETURN, _NEWLINE = b"\r\n"  # as numbers, which `in` finds several times faster
+_RETURN = ord("\r")  # as a number, which `in` finds several times faster
 
 
 class Framing:
@@ -29,12 +29,12 @@ class Framing:
                 return []
             data = bytes(pending)
             pending.clear()
-        events = data.split(b"\n\n")
-        pending += events.pop()
-        return [
-            event[6:] if event[:7] == b"data: {" and _NEWLINE not in event else _data(event)
-            for event in events
-        ]
+        events, _, rest = data.rpartition(b"\n\n")
+        pending += rest
+        chunks = events[6:].split(b"\n\ndata: ")
+        if events[:6] == b"data: " and events.count(b"\n") == 2 * len(chunks) - 2:  # the usual: a line each
+            return chunks
+        return [_data(event) for event in events.split(b"\n\n")]
 
     def end(self) -> list[bytes]:
         rest = bytes(self._pending)

@@ -100,7 +100,7 @@ class Reader(ABC):
 
     def _read(self, payloads: list[bytes]) -> None:
         is_whole = self._framing.is_whole
-        for payload in filter(None, payloads):
+        for payload in filter(None, map(bytes.strip, payloads)):
             if payload == DONE:
                 self.done = True
                 return

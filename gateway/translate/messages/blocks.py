@@ -8,7 +8,9 @@ from msgspec import Raw, Struct
 from gateway import jsontext
 from gateway.errors import InvalidRequest
 
-_NULL = Raw(b"null")
+_ABSENT = Raw(), Raw(b"null")
+_NO_TEXT = *_ABSENT, Raw(b'""')
+_STRING, _OBJECT = b'"{'
 
 
 def _described(*types: str) -> msgspec.Meta:
@@ -50,25 +52,19 @@ class TurnBlock(Block, gc=False):
 
     def __post_init__(self) -> None:
         # msgspec adds the path to these.
-        if not self.content or self.type not in ("tool_result", "search_result"):
-            self.content = None  # type: ignore[assignment]
-        elif not _is(self.content, '"'):
-            try:
-                self.content = jsontext.decode(self.content, _CONTENT)
-            except jsontext.BadJson as error:
-                raise ValueError(f"Its content is not a string or a list of blocks: {error}") from None
-        if self.type == "tool_use":
+        if (kind := self.type) == "text":
+            if self.text is None:
+                raise ValueError("A text block needs its text")
+        elif kind == "tool_use":
             if not (self.id and self.name):
                 raise ValueError("A tool_use block needs an id and a name")
-            if not _is(self.input, "{") and present(self.input):
+            if not _is(self.input, _OBJECT) and present(self.input):
                 raise ValueError("A tool_use block's input must be an object")
-        elif self.type == "tool_result":
-            if not self.tool_use_id:
+        elif kind in ("tool_result", "search_result"):
+            if kind == "tool_result" and not self.tool_use_id:
                 raise ValueError("A tool_result block needs a tool_use_id")
-            if isinstance(self.content, dict):
-                raise ValueError("A tool_result block's content must be a string or a list of blocks")
-        elif self.type == "text" and self.text is None:
-            raise ValueError("A text block needs its text")
+            if not _is(self.content, _STRING):
+                self.content = _blocks(self.content)
 
 
 class Message(Struct, gc=False):
@@ -88,9 +84,9 @@ class Tool(Struct, gc=False):
     def __post_init__(self) -> None:
         if self.type in (None, "custom") and not self.name:
             raise ValueError("A tool needs a name")
-        if not _is(self.description, '"') and present(self.description):
+        if not _is(self.description, _STRING) and present(self.description):
             raise ValueError("A tool's description must be a string")
-        if not _is(self.input_schema, "{") and present(self.input_schema):
+        if not _is(self.input_schema, _OBJECT) and present(self.input_schema):
             raise ValueError("A tool's input_schema must be an object")
 
 
@@ -99,7 +95,7 @@ class Format(Struct, gc=False):
     schema: Raw = Raw()
 
     def __post_init__(self) -> None:
-        if not _is(self.schema, "{"):
+        if not _is(self.schema, _OBJECT):
             raise ValueError("An output format needs a JSON Schema object as its schema")
 
 
@@ -128,15 +124,15 @@ class Body(TypedDict, total=False):
 
 
 BODY = msgspec.json.Decoder(Body)
-_CONTENT: msgspec.json.Decoder[Any] = msgspec.json.Decoder(list[Block] | dict[str, Raw] | None)
+_CONTENT: msgspec.json.Decoder[Any] = msgspec.json.Decoder(list[Block] | None)
 
 
 def present(value: Raw) -> bool:
-    return bool(value) and value != _NULL
+    return value not in _ABSENT
 
 
 def has_text(string: Raw) -> bool:
-    return len(string) > len('""') and string != _NULL
+    return string not in _NO_TEXT
 
 
 def text_of(string: Raw) -> str:
@@ -146,5 +142,12 @@ def text_of(string: Raw) -> str:
         raise InvalidRequest(f"The body is not a valid request: {error}.") from None
 
 
-def _is(value: Raw, opening: str) -> bool:
-    return len(value) > 0 and memoryview(value)[0] == ord(opening)
+def _blocks(content: Raw) -> Any:
+    try:
+        return jsontext.decode(content, _CONTENT) if content else None
+    except jsontext.BadJson as error:
+        raise ValueError(f"Its content is not a string or a list of blocks: {error}") from None
+
+
+def _is(value: Raw, opening: int) -> bool:
+    return value not in _ABSENT and memoryview(value)[0] == opening

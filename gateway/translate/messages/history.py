@@ -5,6 +5,7 @@ Nothing that is written for a turn depends on later turns, so a back end's prefi
 
 import itertools
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Raw
@@ -33,7 +34,7 @@ class History:
         self._system_messages = (
             "none" if "system_role" in plan.terms.refused else self._profile.system_messages
         )
-        self._unanswered: list[str] = []
+        self._unanswered: list[tuple[str, str]] = []  # the client's id of each call, and the back end's
 
     def write(
         self, system: str | list[Block] | None, turns: Sequence[Message], instruction: str = ""
@@ -47,7 +48,7 @@ class History:
                 self._add_assistant(run)
             else:
                 self._add_client_turns(run)
-        self._add_results(())
+        self._add_results({})
         if len(self.messages) == before and not self._plan.unread_pdfs:
             raise InvalidRequest("messages: every turn is empty.")
 
@@ -76,10 +77,7 @@ class History:
             self.add_user([f"<system>\n{text}\n</system>"])
 
     def _add_client_turns(self, turns: Iterable[Message]) -> None:
-        results: list[TurnBlock | None] = [None] * len(self._unanswered)
-        places: dict[str | None, list[int]] = {}  # of the calls with each id, last first: ids may repeat
-        for place in reversed(range(len(results))):
-            places.setdefault(self._unanswered[place], []).append(place)
+        results: dict[str | None, deque[TurnBlock]] = {}  # by id, which may repeat
         others: list[str | list[Piece]] = []  # a system turn's text, or a user turn's pieces
         for turn in turns:
             if turn.role == "system":
@@ -89,31 +87,32 @@ class History:
             else:
                 pieces: list[Piece] = []
                 for block in turn.content:
-                    if block.type != "tool_result":
+                    if block.type == "tool_result":
+                        results.setdefault(block.tool_use_id, deque()).append(block)
+                    else:
                         pieces += self.content.of_block(block)
-                    elif free := places.get(block.tool_use_id):
-                        results[free.pop()] = block
-                    else:  # back ends refuse a result without its call
-                        pieces += ["[Result of an earlier tool call]", *self._result(block)]
                 if pieces:
                     others.append(pieces)
-        if attached := self._add_results(results):
-            self.add_user(attached)
+        self._add_results(results)
         for other in others:
             if isinstance(other, list):
                 self.add_user(other)
             elif other:
                 self._add_system(other, allowed=self._system_messages == "anywhere")
 
-    def _add_results(self, results: Sequence[TurnBlock | None]) -> list[Piece]:
-        """One message for each call, in the calls' order. Returns what tool messages cannot hold."""
-        attached: list[Piece] = []
-        for id, result in itertools.zip_longest(self._unanswered, results):
-            call_id = backend_id(id, self._profile)
-            text = self._result_text(result, call_id, attached)
+    def _add_results(self, results: dict[str | None, deque[TurnBlock]]) -> None:
+        """One message for each call, in the calls' order; then one for what tool messages cannot hold."""
+        rest: list[Piece] = []
+        for id, call_id in self._unanswered:
+            waiting = results.get(id)
+            text = self._result_text(waiting.popleft() if waiting else None, call_id, rest)
             self.messages.append({"role": "tool", "tool_call_id": call_id, "content": text})
         self._unanswered = []
-        return attached
+        for strays in results.values():  # back ends refuse a result without its call
+            for stray in strays:
+                rest += ["[Result of an earlier tool call]", *self._result(stray)]
+        if rest:
+            self.add_user(rest)
 
     def _result_text(self, result: TurnBlock | None, call_id: str, attached: list[Piece]) -> str | Raw:
         if result is None:
@@ -138,7 +137,7 @@ class History:
 
     def _add_assistant(self, turns: Iterable[Message]) -> None:
         texts: list[str] = []
-        calls: list[Block] = []
+        calls: list[Json] = []
         thoughts: list[Block] = []
         for turn in turns:
             if isinstance(turn.content, str):
@@ -148,18 +147,16 @@ class History:
                 if block.type == "text":
                     texts.append(block.text or "")
                 elif block.type == "tool_use":
-                    calls.append(block)
+                    calls.append(self._call(block))
                 elif block.type == "thinking":
                     thoughts.append(block)
                 else:
                     texts += map(self._assistant_text, self.content.of_block(block))
-        text = GAP.join(filter(None, texts))
-        if not text and not calls:
-            return
-        message: Json = {"role": "assistant", "content": text}
+        message: Json = {"role": "assistant", "content": GAP.join(filter(None, texts))}
         if calls:
-            self._unanswered = [call.id or "" for call in calls]
-            message["tool_calls"] = [self._call(call) for call in calls]
+            message["tool_calls"] = calls
+        elif not message["content"]:
+            return
         if self._profile.reasoning_back != "none":
             self._return_reasoning(message, thoughts)
         self.messages.append(message)
@@ -170,9 +167,11 @@ class History:
         return note(self._plan, "image", "An attachment", "an assistant turn holds only text")
 
     def _call(self, call: Block) -> Json:
+        id = call.id or ""
+        self._unanswered.append((id, call_id := backend_id(id, self._profile)))
         arguments = jsontext.compact(call.input) if present(call.input) else "{}"
         function = {"name": backend_name(call.name or ""), "arguments": arguments}
-        return {"id": backend_id(call.id or "", self._profile), "type": "function", "function": function}
+        return {"id": call_id, "type": "function", "function": function}
 
     def _return_reasoning(self, message: Json, thoughts: list[Block]) -> None:
         field, calls = self._profile.reasoning_back, message.get("tool_calls", [])
@@ -185,7 +184,7 @@ class History:
             message["reasoning_details"] = details
         if field == "thought_signature" and calls:
             extras = {id: extra for state in states for id, extra in state.calls.items()}
-            for id, call in zip(self._unanswered, calls, strict=True):
+            for (id, _), call in zip(self._unanswered, calls, strict=True):
                 if id in extras:
                     call["extra_content"] = extras[id]
             calls[0].setdefault("extra_content", _UNSIGNED_CALL)
