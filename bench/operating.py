@@ -60,7 +60,7 @@ def _fill(accounts: Accounts, rng: random.Random, count: int) -> None:
     """A month of requests, posted by the gateway's own books."""
     directory, keys = accounts.directory, {}
     for name in _ORGANISATIONS:
-        directory.add_credit(directory.create_organisation(name), 1000 * UNIT)
+        directory.add_credit(directory.create_organisation(name), 10**6 * UNIT)
         keys[name], _ = directory.create_key(name)
     writer = Writer(accounts.database)
     books = Books(writer, Limits(concurrency=count, requests_per_minute=count), "bench")

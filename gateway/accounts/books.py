@@ -14,7 +14,7 @@ from msgspec.structs import asdict
 from sqlalchemy import Text, bindparam, literal_column, select
 
 from gateway.accounts import clock
-from gateway.accounts.entries import Claim, CountClaim, Entry, Grant, Record, Settlement
+from gateway.accounts.entries import Claim, CountClaim, Entry, Grant, Record, Settlement, Started
 from gateway.accounts.quota import KeyTotals, Quota, Taken, Totals
 from gateway.accounts.tables import holds, hourly, keys, ledger, organisations, usage
 from gateway.accounts.writer import Statement, Writer
@@ -29,7 +29,7 @@ _ORGANISATION_TOTALS = (
     *_BUDGET_TOTALS,
     *("balance", "in_flight", "requests_used", "tokens_used", "counts_used", "drained_at"),
 )
-_REQUEST_COLUMNS = ("id", "started_at", "organisation", "key_id", "model", "backend", "dialect")
+_REQUEST_COLUMNS = Started.__struct_fields__
 _CHARGE_COLUMNS = ("organisation", "created_at", "amount", "generation_id")
 _SUMMED = ("input_tokens", "cached_tokens", "output_tokens", "cost")
 _HOURLY_KEY = [column.name for column in hourly.primary_key]
@@ -113,7 +113,7 @@ def lost_settlement(hold: Any) -> Settlement:
 
 def _lost(request: Sequence[Any]) -> Record:
     """The record of a request whose worker died. Nobody knows what it produced, so it is free."""
-    return Record(**dict(zip(_REQUEST_COLUMNS, request, strict=True)), outcome="lost")
+    return Record(*request, outcome="lost")
 
 
 def _charge(record: Record, now: int) -> Row:

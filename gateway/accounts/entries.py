@@ -8,8 +8,8 @@ import msgspec
 from gateway.money import Price
 
 
-class Claim(msgspec.Struct):
-    """A request that asks to start."""
+class Started(msgspec.Struct):
+    """What is known of a request from its start, and kept in its hold."""
 
     id: str
     started_at: int
@@ -18,6 +18,11 @@ class Claim(msgspec.Struct):
     model: str
     backend: str
     dialect: str
+
+
+class Claim(Started):
+    """A request that asks to start."""
+
     price: Price | None
     prompt_tokens: int  # an estimate, or 0 where no limit needs one
     max_tokens: int
@@ -31,16 +36,9 @@ class CountClaim:
     organisation: str
 
 
-class Record(msgspec.Struct, kw_only=True):
+class Record(Started, kw_only=True):
     """One row of the usage table."""
 
-    id: str
-    started_at: int
-    organisation: str
-    key_id: str
-    model: str
-    backend: str
-    dialect: str
     outcome: Literal["ok", "error", "client_left", "lost"]
     status: int | None = None
     input_tokens: int = 0

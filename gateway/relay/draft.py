@@ -1,6 +1,7 @@
 """A request translated and masked for one back end."""
 
 import functools
+import time
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
@@ -22,10 +23,13 @@ LARGEST_BODY = 32 * 2**20
 # Work on more bytes than this could hold the event loop for over 100 ms, on the worst input.
 _INLINE_BYTES = 512 * 1024
 _INLINE_MASKED_BYTES = 16 * 1024
+_HOLDS_THE_GIL_BYTES = 8 * 2**20
 _MOST_PDFS = 200
 
 
 def sized(size: int, work: Callable[[], T], inline_up_to: int = _INLINE_BYTES) -> T:
+    if size > _HOLDS_THE_GIL_BYTES:
+        time.sleep(0.003)  # the other streams catch up between one long call into C and the next
     try:
         return work() if size <= inline_up_to else compute(work)
     except RecursionError:
