@@ -110,7 +110,7 @@ class Call:
         if lease is None:
             return
         if not self.ended:
-            self.read()  # the end of the body often follows [DONE] by a moment
+            self.read()
         if self._response.complete and self._response.keeps_connection:
             lease.connection.idle_since = time.monotonic()
         else:

@@ -12,6 +12,8 @@ from gateway.relay.visit import Visit
 from gateway.translate.reader import Reader
 from gateway.translate.terms import ReplyTerms, Request
 
+_LINGER = 0.05  # seconds
+
 
 class Attempt:
     def __init__(self, visit: Visit, request: Request, model: str, draft: Draft, line: Line) -> None:
@@ -73,6 +75,8 @@ class Attempt:
             if now >= line.ping_due:
                 yield line.ping()
             line.wait(deadline, call.fileno)
+        if not call.ended:  # the body's end follows [DONE] by a moment; only with it is the connection kept
+            line.wait(time.monotonic() + _LINGER, call.fileno)
         last = reader.finish(cut=call.cut)
         if self.first_token_ms is None:
             self._note_first_token()

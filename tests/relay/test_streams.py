@@ -37,6 +37,7 @@ def test_text_leaves_as_it_arrives(gateway, backend):
     assert until(events, "content_block_delta")["delta"]["text"] == "First"
     go_on.set()
     assert until(events, "content_block_delta")["delta"]["text"] == "Second"
+    assert list(events)[-1]["type"] == "message_stop"
 
 
 def test_pings_before_the_answer_and_inside_it(serve, backend):
