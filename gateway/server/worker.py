@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import gevent
+import gevent.socket
 from gunicorn.workers.ggevent import GeventWorker
 
 from gateway.concurrency import cooperative
@@ -26,6 +27,15 @@ _BOOT_FAILED = 3  # the exit status at which gunicorn's master gives up
 _IDLE_GRACE = 0.5  # seconds for a request that is already on its way
 _TICK = 0.1
 _TICKS_PER_SWEEP = 10
+
+
+class _Client(gevent.socket.socket):
+    __slots__ = ()
+
+    def sendall(self, data: Any, flags: int = 0) -> None:
+        """gevent first asks the kernel for its buffer's size: a second system call for every token."""
+        if (sent := self.send(data, flags)) < len(data):
+            super().sendall(memoryview(data)[sent:], flags)
 
 
 class Worker(GeventWorker):  # type: ignore[misc]
@@ -90,6 +100,8 @@ class Worker(GeventWorker):  # type: ignore[misc]
             super().handle_quit(sig, frame)
 
     def handle(self, listener: Any, client: Any, addr: Any) -> None:
+        if type(client) is gevent.socket.socket:  # not TLS
+            client.__class__ = _Client
         self._connections.add(current := gevent.getcurrent())
         try:
             super().handle(listener, client, addr)
