@@ -106,4 +106,9 @@ class Settings:
     def url(self) -> str:
         """Where clients reach the gateway, as far as it can know."""
         host = "127.0.0.1" if self.host in ("0.0.0.0", "::") else self.host
-        return self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+        return self.public_url or f"http://{authority(host, self.port)}"
+
+
+def authority(host: str, port: int) -> str:
+    """As a URL writes them: an IPv6 address goes in brackets."""
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from gateway.config import load_settings
+from gateway.config.settings import authority
 from gateway.errors import SettingsError
 from gateway.server import master
 from gateway.server.worker import WINDING_UP
@@ -14,9 +15,7 @@ try:
 except SettingsError as error:
     sys.exit(master.refusal(error))
 
-bind = (
-    f"[{_settings.host}]:{_settings.port}" if ":" in _settings.host else f"{_settings.host}:{_settings.port}"
-)
+bind = authority(_settings.host, _settings.port)
 workers = _settings.workers
 worker_class = "gateway.server.worker.Worker"
 worker_connections = 10_000

@@ -6,6 +6,7 @@ import shlex
 import sys
 
 from gateway.accounts.directory import DEFAULT_ORGANISATION
+from gateway.config.settings import authority
 from gateway.relay.services import Services
 
 _REQUEST = json.dumps({"max_tokens": 100, "messages": [{"role": "user", "content": "Say hello."}]})
@@ -21,7 +22,7 @@ def welcome(services: Services, address: tuple[str, int] | str, scheme: str) -> 
         target = f"--unix-socket {shlex.quote(address)} {url}"
     else:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address[0], address[0])
-        url = place = f"{scheme}://{f'[{host}]' if ':' in host else host}:{address[1]}"
+        url = place = f"{scheme}://{authority(host, address[1])}"
         target = shlex.quote(url)
 
     lines = [f"messages-gateway is serving at {place}"]
