@@ -39,10 +39,8 @@ def _one_backend(backend):
 def _shared_gateway(_shared_backend, tmp_path_factory):
     variables = _one_backend(_shared_backend) | {"GATEWAY_REQUESTS_PER_MINUTE": 100_000}
     server = Server(tmp_path_factory.mktemp("gateway"), **variables)
-    try:
-        yield server.wait_until_ready()
-    finally:
-        server.kill()
+    with server.running():
+        yield server
 
 
 @pytest.fixture

@@ -44,10 +44,8 @@ def _dyno(_shared_backend, postgres, tmp_path_factory):
     variables = config_vars(GATEWAY_BACKEND_URL=_shared_backend.url) | {"GATEWAY_API_KEY": KEY}
     folder = tmp_path_factory.mktemp("dyno")
     server = Server(folder, WEB, DATABASE_URL=postgres.new_database(), **DYNO | IMPATIENT | variables)
-    try:
-        yield server.wait_until_ready()
-    finally:
-        server.kill()
+    with server.running():
+        yield server
 
 
 @pytest.fixture

@@ -24,10 +24,8 @@ def client(llama_server, tmp_path_factory):
     server = Server(
         tmp_path_factory.mktemp("live"), GATEWAY_BACKEND_URL=llama_server, GATEWAY_BACKEND_KIND="llamacpp"
     )
-    try:
-        yield server.wait_until_ready().anthropic()
-    finally:
-        server.kill()
+    with server.running():
+        yield server.anthropic()
 
 
 @pytest.fixture

@@ -26,10 +26,8 @@ def masked(tmp_path_factory):
             "GATEWAY_REQUESTS_PER_MINUTE": 10**5,
         }
         server = Server(tmp_path_factory.mktemp("masked"), GATEWAY_BACKEND_URL=backend.url, **variables)
-        try:
-            yield server.wait_until_ready(), backend
-        finally:
-            server.kill()
+        with server.running():
+            yield server, backend
 
 
 def echo(size):

@@ -113,6 +113,13 @@ class Server:
         assert finished.returncode == 0, finished.stderr
         return finished.stdout.strip()
 
+    @contextlib.contextmanager
+    def running(self):
+        try:
+            yield self.wait_until_ready()
+        finally:
+            self.kill()
+
     def kill(self):
         if self.process.poll() is None:
             os.killpg(self.process.pid, signal.SIGKILL)
