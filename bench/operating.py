@@ -15,8 +15,8 @@ from bench.client import PATIENCE, WrongAnswer
 from bench.gateways import Running, running
 from bench.table import table
 from gateway.accounts import Accounts, clock
-from gateway.accounts.books import Books
-from gateway.accounts.entries import Claim, Record, Settlement
+from gateway.accounts.batch import BatchPoster
+from gateway.accounts.entries import AdmissionRequest, Record, Settlement
 from gateway.accounts.reports import Scope
 from gateway.accounts.writer import Writer
 from gateway.config import Limits
@@ -63,7 +63,7 @@ def _fill(accounts: Accounts, rng: random.Random, count: int) -> None:
         directory.add_credit(directory.create_organisation(name), 10**6 * UNIT)
         keys[name], _ = directory.create_key(name)
     writer = Writer(accounts.database)
-    books = Books(writer, Limits(concurrency=count, requests_per_minute=count), "bench")
+    books = BatchPoster(writer, Limits(concurrency=count, requests_per_minute=count), "bench")
     now, owners = clock.now(), itertools.cycle(_ORGANISATIONS)
     price = Price(UNIT, UNIT, 2 * UNIT)
 
@@ -75,7 +75,7 @@ def _fill(accounts: Accounts, rng: random.Random, count: int) -> None:
             request = {"id": id, "started_at": moment, "organisation": name, "key_id": keys[name]}
             request |= {"model": "bench", "backend": "own", "dialect": "messages"}
             used = {"input_tokens": read, "output_tokens": written, "cost": price.cost(read, 0, written)}
-            claims.append(Claim(**request, price=price, prompt_tokens=read, max_tokens=written))
+            claims.append(AdmissionRequest(**request, price=price, prompt_tokens=read, max_tokens=written))
             settlements.append(Settlement(id, name, Record(**request, **used, outcome="ok", status=200)))
         for entries in (claims, settlements):
             writer.transact(functools.partial(books.post, entries))

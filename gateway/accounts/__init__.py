@@ -3,11 +3,11 @@
 import os
 from collections.abc import Callable, Mapping
 
-from gateway.accounts.bookkeeper import Bookkeeper
 from gateway.accounts.callers import Callers
 from gateway.accounts.counters import Counters
-from gateway.accounts.database import Database, DatabaseAway
+from gateway.accounts.database import Database, DatabaseUnavailable
 from gateway.accounts.directory import Directory
+from gateway.accounts.meter import Meter
 from gateway.accounts.reports import Reports
 from gateway.accounts.slots import Slots
 from gateway.config import Settings
@@ -24,18 +24,18 @@ class Accounts:
         self.callers = Callers(self.database, self.directory, settings.limits, settings.api_key)
         self.counters = Counters(self.database)
         self.slots = Slots()
-        self._bookkeepers: dict[int, Bookkeeper] = {}
+        self._meters: dict[int, Meter] = {}
         self._secret = settings.secret
 
     @property
-    def bookkeeper(self) -> Bookkeeper:
+    def meter(self) -> Meter:
         """This process's own, started on first use: threads and greenlets do not outlive a fork."""
         pid = os.getpid()
-        if pid not in self._bookkeepers:
-            made = Bookkeeper(self.database, self._settings.limits, self.counters, self._backend_states)
-            if self._bookkeepers.setdefault(pid, made) is not made:
+        if pid not in self._meters:
+            made = Meter(self.database, self._settings.limits, self.counters, self._backend_states)
+            if self._meters.setdefault(pid, made) is not made:
                 made.stop()
-        return self._bookkeepers[pid]
+        return self._meters[pid]
 
     @property
     def secret(self) -> bytes:
@@ -45,10 +45,10 @@ class Accounts:
 
     def check_ready(self) -> None:
         self.database.ping()
-        if self.bookkeeper.is_away:
-            raise DatabaseAway("it does not take writes")
+        if self.meter.is_away:
+            raise DatabaseUnavailable("it does not take writes")
 
     def close(self) -> None:
-        if bookkeeper := self._bookkeepers.pop(os.getpid(), None):
-            bookkeeper.stop()
+        if meter := self._meters.pop(os.getpid(), None):
+            meter.stop()
         self.database.close()

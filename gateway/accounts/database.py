@@ -31,7 +31,7 @@ _POSTGRES_OPTIONS: dict[str, Any] = {
 }
 
 
-class DatabaseAway(Unavailable):
+class DatabaseUnavailable(Unavailable):
     def __init__(self, reason: str) -> None:
         super().__init__(
             "The gateway cannot reach its database, and serves nothing unmetered. Try again shortly.",
@@ -40,7 +40,7 @@ class DatabaseAway(Unavailable):
         self.reason = reason  # for the operator only
 
     @classmethod
-    def of(cls, error: BaseException) -> "DatabaseAway":
+    def of(cls, error: BaseException) -> "DatabaseUnavailable":
         return cls(_first_line(error))
 
 
@@ -82,7 +82,7 @@ class Database:
             with time_limit(PATIENCE):
                 pooled = self._engine.raw_connection()
         except (*_OUTAGE, self.dialect.loaded_dbapi.Error) as error:
-            raise DatabaseAway.of(error) from None
+            raise DatabaseUnavailable.of(error) from None
         pooled.detach()
         return pooled.dbapi_connection
 
@@ -121,7 +121,7 @@ class Database:
                     raise
                 return self._connected(work, seconds)  # the pool's connection predates a restart
         except _OUTAGE as error:
-            raise DatabaseAway.of(error) from None
+            raise DatabaseUnavailable.of(error) from None
 
     def _connected(self, work: Callable[[Connection], T], seconds: float | None) -> T:
         if self.is_sqlite:
@@ -140,7 +140,7 @@ class Database:
         try:
             connection.commit()
         except _OUTAGE as error:  # it may have committed, so it must not be run again
-            raise DatabaseAway.of(error) from None
+            raise DatabaseUnavailable.of(error) from None
         return result
 
     def _migrate(self) -> None:

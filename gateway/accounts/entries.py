@@ -20,7 +20,7 @@ class Started(msgspec.Struct):
     dialect: str
 
 
-class Claim(Started):
+class AdmissionRequest(Started):
     """A request that asks to start."""
 
     price: Price | None
@@ -30,7 +30,7 @@ class Claim(Started):
 
 
 @dataclass(slots=True)
-class CountClaim:
+class CountAdmissionRequest:
     """A token count that asks to start."""
 
     organisation: str
@@ -70,10 +70,10 @@ class Rate:
 
 
 @dataclass(frozen=True, slots=True)
-class Grant:
+class Admission:
     requests: Rate
     tokens: Rate | None = None
     max_tokens: int | None = None  # set where credit or a budget bounds the answer
 
 
-Entry = Claim | CountClaim | Settlement
+Entry = AdmissionRequest | CountAdmissionRequest | Settlement

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from gateway import jsontext
 from gateway.accounts import clock
-from gateway.accounts.books import lost_settlement
+from gateway.accounts.batch import lost_settlement
 from gateway.accounts.database import Database
 from gateway.accounts.entries import Settlement
 from gateway.accounts.tables import holds, workers

@@ -5,7 +5,7 @@ import math
 import msgspec
 
 from gateway.accounts.clock import MINUTE, month_of
-from gateway.accounts.entries import Claim, Grant, Rate, Record
+from gateway.accounts.entries import Admission, AdmissionRequest, Rate, Record
 from gateway.config import Limits
 from gateway.errors import Forbidden, OutOfFunds, RateLimited
 
@@ -20,7 +20,7 @@ class TooManyInFlight(RateLimited):
 
 
 class RateExceeded(RateLimited):
-    def __init__(self, what: str, limit: int, excess: float, rates: Grant) -> None:
+    def __init__(self, what: str, limit: int, excess: float, rates: Admission) -> None:
         wait = max(1, math.ceil(excess / limit * 60))
         message = f"Your organisation's limit of {limit} {what} a minute is reached. Try again in {wait} s."
         super().__init__(message, headers={"retry-after": str(wait)})
@@ -94,7 +94,7 @@ class Quota:
             max(totals.tokens_used - minutes * self.token_limit, 0) if self.token_limit else 0
         )
 
-    def admit(self, claim: Claim, key: KeyTotals | None) -> tuple[Grant, Taken]:
+    def admit(self, claim: AdmissionRequest, key: KeyTotals | None) -> tuple[Admission, Taken]:
         """Take what the request needs, or raise and take nothing."""
         totals = self.totals
         totals.tokens_used = max(totals.tokens_used, 0)  # estimates that had drained may have been given back
@@ -119,12 +119,12 @@ class Quota:
             key.reserved += reserved
         return self.grant(max_tokens), Taken(claim.key_id, reserved, tokens)
 
-    def admit_count(self) -> Grant:
+    def admit_count(self) -> Admission:
         if (excess := self.totals.counts_used + 1 - self.request_limit) > 0:
-            rates = Grant(self._rate(self.request_limit, self.totals.counts_used))
+            rates = Admission(self._rate(self.request_limit, self.totals.counts_used))
             raise RateExceeded("token counts", self.request_limit, excess, rates)
         self.totals.counts_used += 1
-        return Grant(self._rate(self.request_limit, self.totals.counts_used))
+        return Admission(self._rate(self.request_limit, self.totals.counts_used))
 
     def release(self, taken: Taken, key: KeyTotals | None, *, reached_backend: bool) -> None:
         totals = self.totals
@@ -147,14 +147,14 @@ class Quota:
         if totals.balance is not None:
             totals.balance -= record.cost
 
-    def grant(self, max_tokens: int | None = None) -> Grant:
+    def grant(self, max_tokens: int | None = None) -> Admission:
         tokens = self._rate(self.token_limit, self.totals.tokens_used) if self.token_limit else None
-        return Grant(self._rate(self.request_limit, self.totals.requests_used), tokens, max_tokens)
+        return Admission(self._rate(self.request_limit, self.totals.requests_used), tokens, max_tokens)
 
     def _rate(self, limit: int, used: float) -> Rate:
         return Rate(limit, max(int(limit - used), 0), self._now + math.ceil(used / limit * MINUTE))
 
-    def _affordable(self, claim: Claim, key: KeyTotals | None) -> tuple[int, int | None]:
+    def _affordable(self, claim: AdmissionRequest, key: KeyTotals | None) -> tuple[int, int | None]:
         """The amount to reserve, and the longest answer that it covers."""
         totals, price = self.totals, claim.price
         funds = []  # what it is called, what is left of it, and how much of that running requests hold

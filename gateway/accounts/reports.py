@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 
 from gateway import jsontext
 from gateway.accounts import clock
-from gateway.accounts.books import SELECT_TOTALS
+from gateway.accounts.batch import SELECT_TOTALS
 from gateway.accounts.database import Database
 from gateway.accounts.directory import LIMITS, find_organisation, fold
 from gateway.accounts.entries import Record

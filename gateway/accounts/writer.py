@@ -1,4 +1,4 @@
-"""The bookkeeper's own connection. Every request passes here twice, so its statements are compiled once."""
+"""The meter's own connection. Every request passes here twice, so its statements are compiled once."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, any_, bindparam, column, func, select
 
 from gateway import jsontext
-from gateway.accounts.database import PATIENCE, Database, DatabaseAway, execute_when_free
+from gateway.accounts.database import PATIENCE, Database, DatabaseUnavailable, execute_when_free
 from gateway.concurrency import time_limit
 
 T = TypeVar("T")
@@ -71,7 +71,7 @@ class Writer:
             if not (was_dropped or isinstance(error, outage)):
                 raise
             if committing or not was_dropped:  # what may have committed must not run again
-                raise DatabaseAway.of(error) from None
+                raise DatabaseUnavailable.of(error) from None
         return self.transact(work)  # the connection predated a restart
 
     def close(self) -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 
-from gateway.accounts.entries import CountClaim
+from gateway.accounts.entries import CountAdmissionRequest
 from gateway.backends.counting import count_at_backend, count_payload
 from gateway.backends.routing import Conversation, Target
 from gateway.config import Model
@@ -21,7 +21,7 @@ _INLINE_TOKENIZED_BYTES = 8 * 1024
 def count_tokens(services: Services, visit: Visit, request: Request) -> tuple[int, str]:
     """The count, and its source: `backend`, `tokenizer` or `estimate`."""
     assert visit.caller
-    visit.grant = services.accounts.bookkeeper.admit(CountClaim(visit.caller.organisation))
+    visit.grant = services.accounts.meter.admit(CountAdmissionRequest(visit.caller.organisation))
     target, is_live = _target(services, request.model)
     draft = Draft(services, visit, request, target, refused=services.lessons.refused(target))
     with contextlib.closing(Line(visit.client, b"", b"", None, 0)) as line:

@@ -23,7 +23,7 @@ from gateway.errors import (
 from gateway.relay.attempt import Attempt
 from gateway.relay.draft import Draft
 from gateway.relay.line import Line, Step
-from gateway.relay.meter import Meter
+from gateway.relay.meter import RequestMeter
 from gateway.relay.services import Services
 from gateway.relay.visit import Visit
 from gateway.translate.terms import AskAgain, Request
@@ -41,7 +41,7 @@ class Exchange:
         self._services, self._visit, self._caller, self._request = services, visit, visit.caller, request
         self._models = self._allowed_models()
         self._model = request.model or self._models[0].id
-        self._meter = Meter(services, visit, request)
+        self._meter = RequestMeter(services, visit, request)
         self._affordable: int | None = None
         self._attempt: Attempt | None = None  # the last that reached a back end
 
@@ -103,7 +103,7 @@ class Exchange:
         if own := self._request.own_answer(self._visit.id, self._model):
             self._visit.left_out = own.left_out
             return own.reply
-        slack = 1 if services.accounts.bookkeeper.heartbeat.workers <= 1 else _SLACK_AMONG_WORKERS
+        slack = 1 if services.accounts.meter.heartbeat.workers <= 1 else _SLACK_AMONG_WORKERS
         targets = services.router.targets(self._models, self._conversation, slack)
         self._meter.take_slot()
         failure: GatewayError | None = None

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from gateway import jsontext
-from gateway.accounts.database import DatabaseAway
-from gateway.accounts.entries import Claim, Record, Settlement
+from gateway.accounts.database import DatabaseUnavailable
+from gateway.accounts.entries import AdmissionRequest, Record, Settlement
 from gateway.config import Model
 from gateway.errors import ClientLeft, GatewayError
 from gateway.money import Price
@@ -16,7 +16,7 @@ from gateway.relay.visit import Visit
 from gateway.translate.terms import Request
 
 
-class Meter:
+class RequestMeter:
     def __init__(self, services: Services, visit: Visit, request: Request) -> None:
         assert visit.caller
         self._services, self._visit, self._caller, self._request = services, visit, visit.caller, request
@@ -31,8 +31,8 @@ class Meter:
         """Reserve for the dearest model that may answer. Returns the most tokens that the funds allow."""
         visit, caller, request = self._visit, self._caller, self._request
         cap = max(model.max_output for model in models)
-        visit.grant = self._accounts.bookkeeper.admit(
-            Claim(
+        visit.grant = self._accounts.meter.admit(
+            AdmissionRequest(
                 visit.id,
                 visit.started_at,
                 caller.organisation,
@@ -55,9 +55,9 @@ class Meter:
             if self._visit.grant:
                 record = self._record(attempt, error) if attempt else None
                 settlement = Settlement(self._visit.id, self._caller.organisation, record)
-                if not self._accounts.bookkeeper.settle(settlement) and attempt and not error:
+                if not self._accounts.meter.settle(settlement) and attempt and not error:
                     # No answer counts as whole without its record. It is stored later, as what it became.
-                    error = DatabaseAway("the record is not yet stored")
+                    error = DatabaseUnavailable("the record is not yet stored")
                     record = settlement.record = self._record(attempt, error)
         finally:
             if self._has_slot:

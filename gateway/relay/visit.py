@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from gateway.accounts import clock
 from gateway.accounts.callers import Caller
-from gateway.accounts.entries import Grant
+from gateway.accounts.entries import Admission
 
 
 @dataclass(slots=True)
@@ -19,7 +19,7 @@ class Visit:
     started_at: int = field(default_factory=clock.now)
     id: str = ""  # the generation id
     caller: Caller | None = None
-    grant: Grant | None = None
+    grant: Admission | None = None
     answered_by: tuple[str, str] | None = None  # model and back end
     left_out: Collection[str] = ()
     masked: Mapping[str, int] = field(default_factory=dict)

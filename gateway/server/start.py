@@ -5,7 +5,7 @@ import logging
 import sys
 from typing import Any
 
-from gateway.accounts.database import DatabaseAway
+from gateway.accounts.database import DatabaseUnavailable
 from gateway.accounts.directory import DEFAULT_ORGANISATION
 from gateway.errors import SettingsError
 from gateway.relay.services import Services
@@ -19,7 +19,7 @@ def start_worker(worker: Any) -> None:
         # Only the first: one that replaces a dead worker must outlast an outage, or gunicorn stops them all.
         if master.is_first_worker():
             _open_for_business(gateway.services, worker)
-        _ = gateway.services.accounts.bookkeeper  # starts the heartbeat, and with it the search for models
+        _ = gateway.services.accounts.meter  # starts the heartbeat, and with it the search for models
     master.admit_other_workers()
     gc.freeze()  # what is loaded by now stays, and need never be looked at again
     gc.set_threshold(20_000)  # a request's objects are freed by their counts; few need the collector
@@ -29,7 +29,7 @@ def _open_for_business(services: Services, worker: Any) -> None:
     try:
         services.accounts.directory.ensure_organisation(DEFAULT_ORGANISATION)  # migrates, as any first use
         lines = welcome(services, worker.sockets[0].getsockname(), "https" if worker.cfg.is_ssl else "http")
-    except DatabaseAway as away:
+    except DatabaseUnavailable as away:
         raise SettingsError(f"DATABASE_URL: cannot use the database: {away.reason}") from None
     print(lines, file=sys.stderr, flush=True)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from urllib.parse import quote
 
 from gateway.accounts import clock
-from gateway.accounts.entries import Grant
+from gateway.accounts.entries import Admission
 from gateway.accounts.quota import RateExceeded
 from gateway.errors import GatewayError
 from gateway.relay.visit import Visit
@@ -35,7 +35,7 @@ def _ids(visit: Visit) -> Headers:
     return [("request-id", visit.id), ("X-Neocloud-Generation-Id", visit.id)]
 
 
-def _rates(grant: Grant) -> Headers:
+def _rates(grant: Admission) -> Headers:
     headers = []
     for kind, rate in (("requests", grant.requests), ("tokens", grant.tokens)):
         if rate:

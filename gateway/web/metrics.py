@@ -43,7 +43,7 @@ def add_routes(routes: Routes, token: str) -> None:
 
 class _Snapshot(Collector):
     def __init__(self, services: Services) -> None:
-        _ = services.accounts.bookkeeper  # in a host app, nothing else may have started the health checks yet
+        _ = services.accounts.meter  # in a host app, nothing else may have started the health checks yet
         self._backends = services.settings.backends
         self._totals = services.accounts.counters.totals()
         self._organisations = services.accounts.reports.organisations()

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import asdict
 
 from gateway.accounts.clock import MINUTE, parse_moment
-from gateway.accounts.entries import Claim, Record
+from gateway.accounts.entries import AdmissionRequest, Record
 from gateway.accounts.quota import KeyTotals, Quota, RateExceeded, Totals
 from gateway.config import Limits
 from gateway.errors import GatewayError, OutOfFunds
@@ -31,7 +31,7 @@ def totals(**changed):
 
 
 def admit(organisation, at=NOW, key=None, **changed):
-    claim = Claim(**WHO | {"price": ONE_EACH, "prompt_tokens": 0, "max_tokens": 100} | changed)
+    claim = AdmissionRequest(**WHO | {"price": ONE_EACH, "prompt_tokens": 0, "max_tokens": 100} | changed)
     return Quota(organisation, Limits(), at).admit(claim, key)
 
 

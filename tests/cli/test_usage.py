@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import asdict
 
 from gateway.accounts import Accounts, clock, tables
-from gateway.accounts.entries import Claim, Record, Settlement
+from gateway.accounts.entries import AdmissionRequest, Record, Settlement
 from gateway.config import load_settings
 from gateway.money import parse_amount
 from tests.support.server import ROOT, clean_environment
@@ -52,8 +52,8 @@ def ids(acme):
     with books_of(acme) as books:
         for r in records:
             who = r.id, r.started_at, r.organisation, r.key_id, r.model, r.backend, r.dialect
-            books.bookkeeper.admit(Claim(*who, price=None, prompt_tokens=0, max_tokens=5))
-            assert books.bookkeeper.settle(Settlement(r.id, r.organisation, r))
+            books.meter.admit(AdmissionRequest(*who, price=None, prompt_tokens=0, max_tokens=5))
+            assert books.meter.settle(Settlement(r.id, r.organisation, r))
     return [r.id for r in records]
 
 

@@ -14,7 +14,7 @@ from flask import Flask
 
 from gateway import Gateway
 from gateway.accounts import clock, reports
-from gateway.accounts.entries import Claim, Record, Settlement
+from gateway.accounts.entries import AdmissionRequest, Record, Settlement
 from gateway.money import UNIT
 from gateway.web.console import charts, figures, overview
 from tests.support.server import clean_environment
@@ -99,8 +99,8 @@ def add_record(accounts, organisation="Acme", model="small", ago=0, outcome="ok"
     id = clock.new_generation_id(started_at)
     request = {"id": id, "started_at": started_at, "organisation": organisation, "model": model}
     request |= {"key_id": "host", "backend": "main", "dialect": "messages"}
-    accounts.bookkeeper.admit(Claim(**request, price=None, prompt_tokens=0, max_tokens=1))
-    accounts.bookkeeper.settle(Settlement(id, organisation, Record(**request, outcome=outcome, **figures)))
+    accounts.meter.admit(AdmissionRequest(**request, price=None, prompt_tokens=0, max_tokens=1))
+    accounts.meter.settle(Settlement(id, organisation, Record(**request, outcome=outcome, **figures)))
     return id
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gateway.backends.catalogue import Catalogue
 from gateway.cli.checkup.backend import BackendCheck
-from gateway.cli.checkup.books import check_books
+from gateway.cli.checkup.database import check_database
 from gateway.cli.checkup.finding import Finding, failed, ok
 from gateway.cli.checkup.model import check_model
 from gateway.cli.deployment import Deployment
@@ -30,13 +30,16 @@ def check_all(deployment: Deployment, only: Sequence[str], timeout: float) -> It
         catalogue = Services(settings).catalogue  # refuses what the server would refuse at its start
     except SettingsError as error:
         yield "Settings", _refusals(error)
-        yield "Database", check_books(deployment, [])
+        yield "Database", check_database(deployment, [])
         return
     yield "Settings", [ok("settings", f"Valid. Back ends: {', '.join(settings.backends)}.")]
 
     logging.getLogger("gateway").addHandler(logging.NullHandler())  # the findings say it better
     catalogue.refresh(wait=_WAIT_FOR_LISTS)
-    yield "Database", check_books(deployment, list({m.id: m for m in catalogue.listed().values()}.values()))
+    yield (
+        "Database",
+        check_database(deployment, list({m.id: m for m in catalogue.listed().values()}.values())),
+    )
     models, problems = _models_to_try(settings, catalogue, only)
     for name, site in catalogue.sites.items():
         served = [model for model in models if name in model.backends]

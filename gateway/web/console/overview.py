@@ -78,7 +78,7 @@ def _usage(timelines: Mapping[str | None, Timeline], starts: range) -> dict[str,
 
 
 def _backends(pages: Pages) -> list[dict[str, Any]]:
-    _ = pages.accounts.bookkeeper  # in a host app, nothing else may have started the health checks yet
+    _ = pages.accounts.meter  # in a host app, nothing else may have started the health checks yet
     health = pages.accounts.reports.backend_health()
     return [
         {

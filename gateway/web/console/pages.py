@@ -11,7 +11,7 @@ from flask import Response, request, url_for
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from werkzeug.exceptions import ClientDisconnected
 
-from gateway.accounts.database import DatabaseAway
+from gateway.accounts.database import DatabaseUnavailable
 from gateway.concurrency import compute
 from gateway.errors import Forbidden, GatewayError, InvalidRequest, TooLarge
 from gateway.relay.visit import Visit
@@ -78,7 +78,7 @@ class Pages:
         try:
             owner = self.sessions.browser()[0] if public else self.sessions.current()
             response = self._guarded(visit, page, owner)
-        except DatabaseAway:
+        except DatabaseUnavailable:
             message = "The gateway cannot reach its database. Its log has the reason. Try again shortly."
             response = self._failure(None, 503, message)
         except GatewayError as error:

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import event
 
 from gateway.accounts import clock
-from gateway.accounts.entries import Claim, Record, Settlement
+from gateway.accounts.entries import AdmissionRequest, Record, Settlement
 from gateway.accounts.heartbeat import Heartbeat
 from gateway.accounts.reports import Scope
 from gateway.errors import GatewayError
@@ -16,12 +16,12 @@ def request(accounts):
     now = clock.now()
     who = {"id": clock.new_generation_id(now), "started_at": now, "organisation": "acme", "key_id": "k"}
     who |= {"model": "m", "backend": "b", "dialect": "chat"}
-    accounts.bookkeeper.admit(Claim(**who, price=Price(0, 0, UNIT), prompt_tokens=0, max_tokens=10))
+    accounts.meter.admit(AdmissionRequest(**who, price=Price(0, 0, UNIT), prompt_tokens=0, max_tokens=10))
     return who
 
 
 def settle(accounts, who, outcome, cost=0, **fields):
-    return accounts.bookkeeper.settle(
+    return accounts.meter.settle(
         Settlement(who["id"], "acme", Record(**who, outcome=outcome, cost=cost, **fields))
     )
 

@@ -14,14 +14,22 @@ from msgspec.structs import asdict
 from sqlalchemy import Text, bindparam, literal_column, select
 
 from gateway.accounts import clock
-from gateway.accounts.entries import Claim, CountClaim, Entry, Grant, Record, Settlement, Started
+from gateway.accounts.entries import (
+    Admission,
+    AdmissionRequest,
+    CountAdmissionRequest,
+    Entry,
+    Record,
+    Settlement,
+    Started,
+)
 from gateway.accounts.quota import KeyTotals, Quota, Taken, Totals
 from gateway.accounts.tables import holds, hourly, keys, ledger, organisations, usage
 from gateway.accounts.writer import Statement, Writer
 from gateway.config import Limits
 from gateway.errors import GatewayError
 
-Verdict = Grant | GatewayError | None
+Verdict = Admission | GatewayError | None
 Row = dict[str, Any]
 
 _BUDGET_TOTALS = ("month", "month_spent", "reserved")
@@ -38,7 +46,7 @@ _HOURLY_SUMS = [column.name for column in hourly.columns if not column.primary_k
 SELECT_TOTALS = select(*(organisations.c[name] for name in Totals.__struct_fields__))
 
 
-class Books:
+class BatchPoster:
     def __init__(self, writer: Writer, defaults: Limits, worker: str) -> None:
         self._defaults, self._worker = defaults, worker
         prepared, among = functools.partial(Statement, writer), writer.is_among
@@ -72,7 +80,7 @@ class Books:
         corrected = [_lost(row) for row in self._take_lost.among(cursor, settlements.keys() - held)]
         records = [record for id in (*held, *(r.id for r in corrected)) if (record := settlements[id].record)]
 
-        paying = {entry.key_id for entry in entries if isinstance(entry, Claim) and entry.price}
+        paying = {entry.key_id for entry in entries if isinstance(entry, AdmissionRequest) and entry.price}
         paying |= {taken.key_id for taken in held.values() if taken.reserved}
         paying |= {record.key_id for record in records if record.cost}
         key_totals = {key.id: key for key in starmap(KeyTotals, self._read_keys.among(cursor, paying))}
@@ -96,9 +104,9 @@ class Books:
 
     def _judge(self, entry: Entry, quota: Quota, keys: dict[str, KeyTotals], new_holds: list[Row]) -> Verdict:
         try:
-            if isinstance(entry, CountClaim):
+            if isinstance(entry, CountAdmissionRequest):
                 return quota.admit_count()
-            if isinstance(entry, Claim):
+            if isinstance(entry, AdmissionRequest):
                 grant, taken = quota.admit(entry, keys.get(entry.key_id))
                 new_holds.append(asdict(entry) | asdict(taken) | {"worker": self._worker})
                 return grant

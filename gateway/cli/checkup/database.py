@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gateway.accounts.database import DatabaseAway
+from gateway.accounts.database import DatabaseUnavailable
 from gateway.accounts.reports import View
 from gateway.cli.checkup.finding import Finding, failed, ok, warning
 from gateway.cli.deployment import Deployment
@@ -12,7 +12,7 @@ from gateway.errors import SettingsError
 _NAMES_SHOWN = 5
 
 
-def check_books(deployment: Deployment, models: Sequence[Model]) -> Iterator[Finding]:
+def check_database(deployment: Deployment, models: Sequence[Model]) -> Iterator[Finding]:
     file = deployment.sqlite_file
     if file and not file.parent.is_dir():
         yield failed("database", f"There is no folder {file.parent}.", "Make it, or correct DATABASE_URL.")
@@ -30,7 +30,7 @@ def _check_contents(deployment: Deployment, models: Sequence[Model]) -> Iterator
     try:
         reports = deployment.accounts().reports
         organisations, keys = reports.organisations(), reports.keys(None)
-    except DatabaseAway as away:
+    except DatabaseUnavailable as away:
         yield failed("database", away.reason, "Start the database, or correct DATABASE_URL.")
         return
     except SettingsError as error:

@@ -7,10 +7,10 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Mapping
 
-from gateway.accounts.books import Books, Verdict
+from gateway.accounts.batch import BatchPoster, Verdict
 from gateway.accounts.counters import Counters
-from gateway.accounts.database import PATIENCE, Database, DatabaseAway
-from gateway.accounts.entries import Claim, CountClaim, Entry, Grant, Settlement
+from gateway.accounts.database import PATIENCE, Database, DatabaseUnavailable
+from gateway.accounts.entries import Admission, AdmissionRequest, CountAdmissionRequest, Entry, Settlement
 from gateway.accounts.heartbeat import Heartbeat
 from gateway.accounts.writer import Writer
 from gateway.concurrency import in_background, new_event
@@ -35,7 +35,7 @@ class _Ticket:
         self.posted = new_event()
 
 
-class Bookkeeper:
+class Meter:
     def __init__(
         self,
         database: Database,
@@ -45,7 +45,7 @@ class Bookkeeper:
     ) -> None:
         worker = uuid.uuid4().hex
         self._writer, self._counters = Writer(database), counters
-        self._books = Books(self._writer, defaults, worker)
+        self._poster = BatchPoster(self._writer, defaults, worker)
         self.heartbeat = Heartbeat(database, worker, backend_states)
         self._queue: deque[_Ticket] = deque()
         self._wake, self._stopped = new_event(), new_event()
@@ -53,18 +53,18 @@ class Bookkeeper:
         self._chores_due = 0.0
         in_background(self._run)
 
-    def admit(self, claim: Claim | CountClaim) -> Grant:
+    def admit(self, claim: AdmissionRequest | CountAdmissionRequest) -> Admission:
         ticket = self._submit(claim)
         try:
             if not ticket.posted.wait(_WAIT):
-                raise DatabaseAway("no answer in time")
+                raise DatabaseUnavailable("no answer in time")
             if isinstance(ticket.verdict, GatewayError):
                 raise ticket.verdict
         except BaseException as error:
             # Unless it was plainly refused, the claim may have been committed, or may yet be.
             ticket.abandoned = True
-            refused = isinstance(error, GatewayError) and not isinstance(error, DatabaseAway)
-            if isinstance(claim, Claim) and not refused:
+            refused = isinstance(error, GatewayError) and not isinstance(error, DatabaseUnavailable)
+            if isinstance(claim, AdmissionRequest) and not refused:
                 self._submit(Settlement(claim.id, claim.organisation, None))
             raise
         assert ticket.verdict
@@ -99,7 +99,7 @@ class Bookkeeper:
     def _guarded(self, work: Callable[[], None]) -> None:
         try:
             work()
-        except DatabaseAway as away:
+        except DatabaseUnavailable as away:
             if not self.is_away:
                 log.error("The database is away: %s", away.reason)
             self.is_away, self._chores_due = True, 0
@@ -108,7 +108,7 @@ class Bookkeeper:
             time.sleep(_RETRY_AFTER)
         except Exception:
             log.exception("Book-keeping failed")
-            self._refuse_claims(DatabaseAway("see the log"))
+            self._refuse_claims(DatabaseUnavailable("see the log"))
             time.sleep(_RETRY_AFTER)
 
     def _take_turn(self) -> None:
@@ -126,8 +126,8 @@ class Bookkeeper:
     def _post(self, batch: list[_Ticket]) -> None:
         entries = [ticket.entry for ticket in batch]
         try:
-            verdicts = self._writer.transact(functools.partial(self._books.post, entries))
-        except DatabaseAway:
+            verdicts = self._writer.transact(functools.partial(self._poster.post, entries))
+        except DatabaseUnavailable:
             self._queue.extendleft(reversed(batch))
             raise
         except Exception:
@@ -147,12 +147,12 @@ class Bookkeeper:
         for _ in batch:
             self._post([self._queue.popleft()])
 
-    def _refuse_claims(self, away: DatabaseAway) -> None:
+    def _refuse_claims(self, away: DatabaseUnavailable) -> None:
         """Claims are answered at once; settlements wait for the database."""
         for _ in range(len(self._queue)):
             ticket = self._queue.popleft()
             if isinstance(ticket.entry, Settlement):
                 self._queue.append(ticket)
             else:
-                ticket.verdict = DatabaseAway(away.reason)
+                ticket.verdict = DatabaseUnavailable(away.reason)
                 ticket.posted.set()
