@@ -22,9 +22,9 @@ class PdfTexts:
         self._file_locks: WeakValueDictionary[bytes, threading.Lock] = WeakValueDictionary()
         self._file_locks_guard = threading.Lock()
 
-    def read(self, data: str) -> str:
+    def read(self, data: str, organisation: str) -> str:
         """The text of a base64 PDF, with notes on whatever was left out. Raises UnreadablePdf."""
-        key = _fingerprint(data)
+        key = _fingerprint(data) + organisation.encode(errors="surrogatepass")
         with self._lock_for(key):  # whoever comes second waits, then finds the answer in the cache
             reading = self._cache.get(key)
             if reading is None:

@@ -86,12 +86,13 @@ class Draft:
             raise InvalidRequest("The body is not valid UTF-8.") from None
 
     def _read_pdfs(self) -> None:
+        assert self._visit.caller
         files = dict.fromkeys(self.plan.unread_pdfs)
         if len(files) > _MOST_PDFS:
             raise InvalidRequest(f"A request may hold {_MOST_PDFS} PDFs; this one has {len(files)}.")
         for data in files:
             try:
-                self._pdf_texts[data] = self._services.pdf_texts.read(data)
+                self._pdf_texts[data] = self._services.pdf_texts.read(data, self._visit.caller.organisation)
             except UnreadablePdf as reason:
                 self._pdf_texts[data] = reason
         texts = (self._pdf_texts[data] for data in self.plan.unread_pdfs)

@@ -20,7 +20,7 @@ def encrypted(file, password, algorithm):
 
 
 def read(file, **limits):
-    return PdfTexts(PdfLimits(**limits)).read(b64(file))
+    return PdfTexts(PdfLimits(**limits)).read(b64(file), "acme")
 
 
 def refusal(file, **limits):
@@ -62,13 +62,13 @@ def test_pages_come_in_order_under_headings():
 
 
 def test_base64_may_be_wrapped_in_lines():
-    assert "Hello" in PdfTexts().read(base64.encodebytes(HELLO).decode())
+    assert "Hello" in PdfTexts().read(base64.encodebytes(HELLO).decode(), "acme")
 
 
 @pytest.mark.parametrize("data", ["not base64!", "한글", "\ud83d"])
 def test_other_text_is_not_taken_for_base64(data):
     with pytest.raises(UnreadablePdf, match="not valid base64"):
-        PdfTexts().read(data)
+        PdfTexts().read(data, "acme")
 
 
 @pytest.mark.parametrize(
@@ -150,9 +150,9 @@ def test_the_child_gets_no_secrets(child_script, monkeypatch):
 def test_texts_and_refusals_are_remembered(children):
     texts = PdfTexts()
     for _ in range(2):
-        assert "Hello" in texts.read(b64(HELLO))
+        assert "Hello" in texts.read(b64(HELLO), "acme")
         with pytest.raises(UnreadablePdf):
-            texts.read(b64(b"junk"))
+            texts.read(b64(b"junk"), "acme")
     assert len(children) == 2
 
 
@@ -160,16 +160,16 @@ def test_a_crash_of_the_reader_is_not_remembered(child_script):
     texts = PdfTexts()
     child_script("raise SystemExit(1)")
     with pytest.raises(UnreadablePdf, match="reader failed"):
-        texts.read(b64(HELLO))
+        texts.read(b64(HELLO), "acme")
     child_script("""print('{"text": "better"}')""")
-    assert texts.read(b64(HELLO)) == "better"
+    assert texts.read(b64(HELLO), "acme") == "better"
 
 
 def test_the_least_recently_used_is_forgotten(children):
     texts = PdfTexts(PdfLimits(cache_bytes=3_000))
     started = []
     for letter in "abacab":
-        texts.read(b64(pdf(words(letter * 1_000))))
+        texts.read(b64(pdf(words(letter * 1_000))), "acme")
         started.append(len(children))
     assert started == [1, 2, 2, 3, 3, 4]
 
@@ -177,7 +177,7 @@ def test_the_least_recently_used_is_forgotten(children):
 def test_threads_share_a_file_and_take_turns(children):
     texts = PdfTexts(PdfLimits(children=1))
     with ThreadPoolExecutor(6) as pool:
-        results = list(pool.map(texts.read, [b64(pdf(words(letter))) for letter in "aaabbc"]))
+        results = list(pool.map(texts.read, [b64(pdf(words(letter))) for letter in "aaabbc"], ["acme"] * 6))
     assert [text[-1] for text in results] == list("aaabbc")
     assert [child.rivals for child in children] == [0, 0, 0]
 
@@ -201,9 +201,9 @@ def test_under_gevent_others_run_and_a_killed_greenlet_takes_its_child_along():
 
         slow, quick = sys.stdin.read().split()
         texts = PdfTexts(PdfLimits(children=1))
-        reading = gevent.spawn(texts.read, slow)
+        reading = gevent.spawn(texts.read, slow, "acme")
         child = started.get()
-        waiting = gevent.spawn(texts.read, quick)
+        waiting = gevent.spawn(texts.read, quick, "acme")
         print(child.poll())
         reading.kill()
         print(waiting.get().split()[-1], child.returncode, "pypdf" in sys.modules)
