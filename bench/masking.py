@@ -26,8 +26,9 @@ from stdnum.jp import in_ as my_number
 from stdnum.kr import rrn
 
 from gateway.privacy import KINDS, Masker
-from gateway.privacy.catalogue import Catalogue
 from gateway.privacy.finder import LOOKALIKE, Finder
+from gateway.privacy.rulebook import Rulebook
+from gateway.translate.chat.layout import LAYOUT
 
 MASKER = Masker(b"benchmark")
 STANDARD_LIBRARY = Path(sysconfig.get_paths()["stdlib"])
@@ -172,7 +173,7 @@ def recall(samples: int) -> None:
             if not any(map(str.isalpha, value)) and identifiers.rng.random() < 0.15:
                 value = value.translate(FULL_WIDTH)
             text = identifiers.pick(*SETTINGS).format(label + value)
-            sent = MASKER.begin("bench").mask(conversation(text))["messages"][0]["content"]
+            sent = MASKER.begin("bench").mask(conversation(text), LAYOUT)["messages"][0]["content"]
             hidden += not any(part in sent for part in secret_parts(kind, value))
         print(f"recall  {kind:14}{hidden}/{samples}")
 
@@ -186,10 +187,10 @@ def sources(root: Path) -> Iterator[tuple[Path, str]]:
 
 def alarms(root: Path, show: bool) -> None:
     """Count all that is masked. Which findings are false is for the reader of --show to judge."""
-    catalogue, size, found = Catalogue((), {}), 0, Counter[str]()
+    rulebook, size, found = Rulebook((), {}), 0, Counter[str]()
     for path, text in sources(root):
         size += len(text.encode())
-        for start, end, kind, counted in Finder(catalogue).find(text):
+        for start, end, kind, counted in Finder(rulebook).find(text):
             if counted and kind != LOOKALIKE:
                 found[kind] += 1
                 if show:
@@ -244,7 +245,7 @@ def log_lines(rng: random.Random) -> Iterator[str]:
 
 def cpu_seconds(body: dict[str, Any]) -> float:
     start = time.thread_time()
-    MASKER.begin("bench").mask(body)
+    MASKER.begin("bench").mask(body, LAYOUT)
     return time.thread_time() - start
 
 
@@ -262,7 +263,7 @@ def speed() -> None:
         print(f"agent request, {name:12}{len(msgspec.json.encode(body)) // 1000} KB  {median * 1000:.2f} ms")
 
     masking = MASKER.begin("bench")
-    masking.mask(conversation("ana@example.com"))
+    masking.mask(conversation("ana@example.com"), LAYOUT)
     feed, tokens = masking.restorer(json=False).feed, rng.choices(words, k=200_000)
     start = time.thread_time()
     for token in tokens:

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from gateway.privacy import folding, placeholders, private_keys
-from gateway.privacy.catalogue import Catalogue
 from gateway.privacy.engine import compile_latin1
 from gateway.privacy.rule import Rule
+from gateway.privacy.rulebook import Rulebook
 
 # Long text is read in windows, so that no call holds the GIL for long. The overlap fits any private key.
 WINDOW = 256 * 1024
@@ -30,8 +30,8 @@ class Finding(NamedTuple):
 class Finder:
     """What was found once is found again without its label: the model may have repeated it anywhere."""
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue = catalogue
+    def __init__(self, rulebook: Rulebook) -> None:
+        self._rulebook = rulebook
         self._seen: defaultdict[str, set[str]] = defaultdict(set)
         self._key_samples: set[bytes] = set()
         self._labels_met: set[str] = set()
@@ -43,7 +43,7 @@ class Finder:
         for start in range(0, len(text), WINDOW):
             offset, end = start and start - _OVERLAP, start + WINDOW
             window = text[offset : end + _OVERLAP]
-            signs = self._catalogue.signs_in(_utf8(window))
+            signs = self._rulebook.signs_in(_utf8(window))
             if not signs and not self._key_samples:
                 continue
             has_tags = placeholders.TAG in signs
@@ -62,12 +62,12 @@ class Finder:
     def can_skip_json(self, text: bytes) -> bool:
         """Whether JSON text is known to hold nothing, without the cost of unescaping it."""
         # Other escapes stand for characters that no built-in rule looks for.
-        if self._catalogue.custom or self._key_samples or len(text) > WINDOW or _HIDING_ESCAPE.search(text):
+        if self._rulebook.custom or self._key_samples or len(text) > WINDOW or _HIDING_ESCAPE.search(text):
             return False
-        return not self._catalogue.signs_in(text)
+        return not self._rulebook.signs_in(text)
 
     def _read(self, text: str, signs: Collection[str]) -> Iterator[Finding]:
-        for kind, regexp in self._catalogue.custom.items():
+        for kind, regexp in self._rulebook.custom.items():
             if regexp.pattern in signs:
                 # Such a pattern cannot be run over half a surrogate pair; "?" keeps the offsets.
                 for match in regexp.finditer(text.encode(errors="replace").decode()):
@@ -76,9 +76,9 @@ class Finder:
 
         if folding.WIDE in signs:
             text = folding.narrow(text)
-            signs = self._catalogue.signs_in(_utf8(text))
+            signs = self._rulebook.signs_in(_utf8(text))
         rules = [
-            rule for rule in self._catalogue.rules if rule.pattern in signs and self._may_apply(rule, signs)
+            rule for rule in self._rulebook.rules if rule.pattern in signs and self._may_apply(rule, signs)
         ]
         if not (rules or private_keys.HEADER in signs or self._key_samples):
             return

@@ -1,76 +1,63 @@
-"""What the fields of a Chat Completions request hold. Whatever is not listed here is masked."""
+"""How a wire format tells the masker what its fields hold. Whatever a layout does not list is masked."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+import msgspec
 
 
 class Holds(Enum):
-    STRUCTURE = auto()  # names, ids and opaque payloads, which a back end needs as they are
-    TEXT = auto()
-    JSON_TEXT = auto()
-    MODEL_TEXT = auto()  # never restored, so it comes back with its placeholders
+    OPAQUE = auto()  # passes byte for byte, whatever it is: signed thinking, for example
+    STRUCTURE = auto()  # a name, an id or a payload; an object or a list in its place is masked
+    TEXT = auto()  # a string, or a free-form JSON value such as a schema or a tool's input
+    JSON_TEXT = auto()  # a string that holds JSON
+    MODEL_TEXT = auto()  # text that reached the client unrestored, and so comes back with placeholders
 
 
 # Looked up for every field, and a module's name is quicker to reach than an enum's.
-STRUCTURE, TEXT, JSON_TEXT, MODEL_TEXT = Holds
+OPAQUE, STRUCTURE, TEXT, JSON_TEXT, MODEL_TEXT = Holds
 
-# A list has the layout of its items.
-Layout: TypeAlias = Holds | dict[str, "Layout"]
-
-
-def _structure(*names: str) -> dict[str, Layout]:
-    return dict.fromkeys(names, STRUCTURE)
+# A dict describes an object, or each object of a list; a string in the object's place is text.
+# A function picks the shape of an object or a string. The object's values may be `msgspec.Raw`.
+Shape: TypeAlias = Holds | dict[str, "Shape"] | Callable[[Any], "Shape"]
 
 
-def _object(*structural: str, **fields: Layout) -> dict[str, Layout]:
-    return _structure("type", *structural) | fields
+@dataclass(frozen=True)
+class Layout:
+    """The request of one wire format."""
+
+    fields: Mapping[str, Shape]
+    conversation: str  # the field that holds the conversation's items
+    item: Shape  # usually a function, made by `by_field`
+    preamble: tuple[str, ...] = ()  # the fields that a model reads before the conversation, in that order
 
 
-_SIGNATURES = ("signature", "thought_signature", "encrypted_content")
-_VENDOR_STATE = _object(*_SIGNATURES, google=_object(*_SIGNATURES))
-MEDIA = _object("url", "detail")  # or a bare URL
-_PART = _object(
-    *_SIGNATURES,
-    text=TEXT,
-    image_url=MEDIA,
-    video_url=MEDIA,
-    audio_url=MEDIA,
-    input_audio=_object("data", "format"),
-    file=_object("file_data", "file_id"),
-)
-_CALL = _object("name", arguments=JSON_TEXT)
-_FUNCTION = _object("name", "strict", description=TEXT, parameters=TEXT)
-_TOOL = _object(function=_FUNCTION, custom=_object("name"))
+def shape(*structural: str, **fields: Shape) -> dict[str, Shape]:
+    """An object whose `type`, and whose fields named in `structural`, are structure."""
+    return dict.fromkeys(("type", *structural), STRUCTURE) | fields
 
-MESSAGE = _object(
-    "role",
-    "tool_call_id",
-    *_SIGNATURES,
-    content=_PART,
-    images=_PART,
-    audio=_object("id", "data"),
-    tool_calls=_object(
-        "id", *_SIGNATURES, function=_CALL, custom=_object("name"), extra_content=_VENDOR_STATE
-    ),
-    function_call=_CALL,
-    reasoning_details=_object("id", "format", "data", *_SIGNATURES, text=MODEL_TEXT, summary=MODEL_TEXT),
-    thinking_blocks=_object("data", *_SIGNATURES),
-    extra_content=_VENDOR_STATE,
-)
-# Here `name` is a function's. In other messages it is a person's.
-RESULT_MESSAGE = MESSAGE | _structure("name")
 
-# What a model reads before the messages.
-PREAMBLE: dict[str, Layout] = {
-    "tools": _TOOL,
-    "functions": _FUNCTION,
-    "response_format": _object(json_schema=_object("name", "strict")),
-}
-REQUEST = PREAMBLE | _object(
-    "model",
-    "seed",
-    messages=MESSAGE,
-    tool_choice=_object(function=_FUNCTION, custom=_object("name"), allowed_tools=_object(tools=_TOOL)),
-    function_call=_FUNCTION,
-    prediction=_object(content=_PART),
-)
+def by_field(name: str, cases: Mapping[str, Shape], otherwise: Shape = TEXT) -> Shape:
+    """An object whose shape depends on one of its fields, such as `type` or `role`."""
+
+    def choose(value: Any) -> Shape:
+        if not isinstance(value, dict):
+            return TEXT
+        case = value.get(name)
+        if isinstance(case, msgspec.Raw) and opening(case) == b'"':
+            case = msgspec.json.decode(case)
+        return cases.get(case, otherwise) if isinstance(case, str) else otherwise
+
+    return choose
+
+
+def string_or(fields: Shape, string: Holds) -> Shape:
+    """An object in whose place may stand a string that is not text, such as a bare URL."""
+    return lambda value: fields if isinstance(value, dict) else string
+
+
+def opening(value: msgspec.Raw) -> bytes:
+    """The first byte of undecoded JSON, which tells its type."""
+    return bytes(memoryview(value)[:1])

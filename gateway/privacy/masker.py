@@ -1,4 +1,4 @@
-"""Mask a Chat Completions request."""
+"""Mask a request, given the layout of its wire format."""
 
 import hmac
 import re
@@ -9,15 +9,24 @@ from typing import Any
 
 import msgspec
 
-from gateway.privacy import layout
-from gateway.privacy.catalogue import Catalogue
 from gateway.privacy.engine import compile_text
 from gateway.privacy.finder import LOOKALIKE, Finder
 from gateway.privacy.json_strings import mask_json
-from gateway.privacy.layout import JSON_TEXT, MEDIA, MODEL_TEXT, STRUCTURE, TEXT, Layout
+from gateway.privacy.layout import (
+    JSON_TEXT,
+    MODEL_TEXT,
+    OPAQUE,
+    STRUCTURE,
+    TEXT,
+    Holds,
+    Layout,
+    Shape,
+    opening,
+)
 from gateway.privacy.placeholders import Placeholders
 from gateway.privacy.restorer import Restorer
 from gateway.privacy.rule import KINDS
+from gateway.privacy.rulebook import Rulebook
 
 
 class Masker:
@@ -32,13 +41,13 @@ class Masker:
         self._secret = secret
         self._off = frozenset(off)
         self._custom = {name: _compile_custom(name, pattern) for name, pattern in patterns.items()}
-        self._catalogue: Catalogue | None = None
+        self._rulebook: Rulebook | None = None
 
     def begin(self, organisation: str) -> "Masking":
-        if self._catalogue is None:  # two threads may both build it, which does no harm
-            self._catalogue = Catalogue(self._off, self._custom)
+        if self._rulebook is None:  # two threads may both build it, which does no harm
+            self._rulebook = Rulebook(self._off, self._custom)
         key = hmac.digest(self._secret, f"placeholders for {organisation}".encode(), "sha256")
-        return Masking(self._catalogue, key)
+        return Masking(self._rulebook, key)
 
 
 def _compile_custom(name: str, pattern: str) -> Any:
@@ -59,13 +68,13 @@ def _compile_custom(name: str, pattern: str) -> Any:
 class Masking:
     """One request. `counts` and `restorer` refer to the body that was masked last."""
 
-    def __init__(self, catalogue: Catalogue, key: bytes) -> None:
-        self._catalogue = catalogue
+    def __init__(self, rulebook: Rulebook, key: bytes) -> None:
+        self._rulebook = rulebook
         self._key = key
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self._finder = Finder(self._catalogue)
+        self._finder = Finder(self._rulebook)
         self._placeholders = Placeholders(self._key)
         self._counts: dict[str, int] = {}
 
@@ -76,23 +85,29 @@ class Masking:
     def restorer(self, json: bool) -> Restorer:
         return Restorer(self._placeholders, json=json)
 
-    def mask(self, body: dict[str, Any]) -> dict[str, Any]:
-        """Return a masked copy, which shares unchanged values with the body."""
+    def mask(self, body: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
+        """Return a masked copy, which shares unchanged values with the body. Any value may be a `Raw`."""
         self._start_afresh()
         # In the model's reading order. What is learnt only ever applies forwards, so that a new turn
         # cannot change how the earlier ones are masked.
         masked = {}
-        for name in sorted(body, key=lambda name: (name not in layout.PREAMBLE, name != "messages")):
-            value = body[name]
-            if name == "messages" and isinstance(value, list):
-                masked[name] = [self._message(message) for message in value]
+        for name in dict.fromkeys((*layout.preamble, layout.conversation, *body)):
+            if name not in body:
+                continue
+            if name != layout.conversation:
+                masked[name] = self._item(body[name], layout.fields.get(name, TEXT))
+            elif isinstance(items := _opened(body[name]), list):
+                masked[name] = [self._item(item, layout.item) for item in items]
             else:
-                masked[name] = self._value(value, layout.REQUEST.get(name, TEXT))
-        return {name if name in layout.REQUEST else self._text(name): masked[name] for name in body}
+                masked[name] = self._item(items, layout.item)
+        known = {*layout.fields, layout.conversation}
+        return {name if name in known else self._text(name): masked[name] for name in body}
 
-    def _message(self, message: Any) -> Any:
-        is_result = isinstance(message, dict) and message.get("role") in ("tool", "function")
-        fields = layout.RESULT_MESSAGE if is_result else layout.MESSAGE
+    def mask_text(self, text: str) -> str:
+        """Mask one more text, such as a search query, with all that this request has taught so far."""
+        return self._text(text)
+
+    def _item(self, message: Any, fields: Shape) -> Any:
         found, counts = self._finder.found_by_context, self._counts.copy()
         masked = self._value(message, fields)
         if self._finder.found_by_context == found:
@@ -101,21 +116,34 @@ class Masking:
         self._counts = counts
         return self._value(message, fields)
 
-    def _value(self, value: Any, holds: Layout) -> Any:
+    def _value(self, value: Any, holds: Shape) -> Any:
+        if holds is OPAQUE:
+            return value
+        if not isinstance(holds, Holds):
+            value = _opened(value)
+            if isinstance(value, list):
+                return [self._value(item, TEXT if _is_list(item) else holds) for item in value]
+            if callable(holds):
+                return self._value(value, holds(value))
+            if isinstance(value, dict):
+                return self._fields(value, holds)
+        if isinstance(value, msgspec.Raw):
+            first = opening(value)
+            if holds is STRUCTURE and first not in (b"{", b"["):
+                return value
+            if first == b'"' and holds in (JSON_TEXT, MODEL_TEXT):
+                value = msgspec.json.decode(value)
+            elif first not in (b"{", b"[", b'"'):
+                return value
         if isinstance(value, str):
-            if holds is STRUCTURE or holds is MEDIA:
+            if holds is STRUCTURE:
                 return value
             if holds is JSON_TEXT:
                 return self._json_text(value)
             return self._model_text(value) if holds is MODEL_TEXT else self._text(value)
-        if isinstance(holds, dict):
-            if isinstance(value, dict):
-                return self._fields(value, holds)
-            if isinstance(value, list):
-                return [self._value(item, TEXT if isinstance(item, list) else holds) for item in value]
-        return self._data(value) if isinstance(value, (dict, list, msgspec.Raw)) else value
+        return self._data(value) if isinstance(value, (dict, list, tuple, msgspec.Raw)) else value
 
-    def _fields(self, fields: dict[str, Any], known: dict[str, Layout]) -> dict[str, Any]:
+    def _fields(self, fields: dict[str, Any], known: dict[str, Shape]) -> dict[str, Any]:
         masked = {}
         for name, value in fields.items():
             holds = known.get(name)
@@ -171,3 +199,15 @@ class Masking:
             pieces += text[position:start], found
             position = end
         return "".join([*pieces, text[position:]]) if pieces else text
+
+
+_open = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw]).decode
+
+
+def _opened(value: Any) -> Any:
+    """Decode the outermost level of an undecoded object or list."""
+    return _open(value) if isinstance(value, msgspec.Raw) and opening(value) in (b"{", b"[") else value
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list) or (isinstance(value, msgspec.Raw) and opening(value) == b"[")

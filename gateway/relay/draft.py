@@ -13,6 +13,7 @@ from gateway.errors import InvalidRequest, TooLarge
 from gateway.relay.line import Line, Step
 from gateway.relay.services import Services
 from gateway.relay.visit import Visit
+from gateway.translate.chat.layout import LAYOUT
 from gateway.translate.estimate import count_prompt
 from gateway.translate.terms import Filter, Request, Terms
 
@@ -73,7 +74,7 @@ class Draft:
         if self._terms.backend.mask:
             assert self._visit.caller
             masking = self._services.masker.begin(self._visit.caller.organisation)
-            body = sized(self.size, functools.partial(masking.mask, body), _INLINE_MASKED_BYTES)
+            body = sized(self.size, functools.partial(masking.mask, body, LAYOUT), _INLINE_MASKED_BYTES)
             if counts := masking.counts:
                 self.masked, self.unmask = counts, masking.restorer
         return sized(self.size, functools.partial(encode, body))

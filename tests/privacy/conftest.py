@@ -1,6 +1,7 @@
 import pytest
 
 from gateway.privacy import Masker
+from gateway.translate.chat.layout import LAYOUT
 
 
 class Exchange:
@@ -8,7 +9,7 @@ class Exchange:
 
     def __init__(self, masker, text, organisation):
         self.masking = masker.begin(organisation)
-        body = self.masking.mask({"messages": [{"role": "user", "content": text}]})
+        body = self.masking.mask({"messages": [{"role": "user", "content": text}]}, LAYOUT)
         self.sent = body["messages"][0]["content"]
         self.counts = self.masking.counts
 

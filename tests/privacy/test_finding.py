@@ -8,6 +8,7 @@ import pytest
 
 from gateway.privacy import Masker
 from gateway.privacy.finder import WINDOW
+from gateway.translate.chat.layout import LAYOUT
 
 CARD = "4111 1111 " + "1111 1111"
 DISTINCTIVE = [
@@ -85,7 +86,7 @@ def test_a_distinctive_form_is_found_in_any_setting(send, kind, value):
 )
 def test_text_that_is_still_json_is_masked_like_text_that_has_been_read(masker, text):
     def masked(content):
-        body = masker.begin("acme").mask({"messages": [{"role": "tool", "content": content}]})
+        body = masker.begin("acme").mask({"messages": [{"role": "tool", "content": content}]}, LAYOUT)
         return json.loads(msgspec.json.encode(body))["messages"][0]["content"]
 
     for setting in (*SETTINGS, "a\n{}\tb", '"{}"', "\\{}\r\n", "\b{}\f"):
@@ -192,7 +193,7 @@ def test_a_key_that_is_cut_off_is_found(send, rest):
 
 def test_a_line_of_a_key_is_recognised_later_without_its_header(masker):
     messages = [{"content": "\n".join(BLOCK)}, {"content": f"Line two is {KEY_LINES[1]}."}]
-    first, second = masker.begin("acme").mask({"messages": messages})["messages"]
+    first, second = masker.begin("acme").mask({"messages": messages}, LAYOUT)["messages"]
     assert second["content"] == f"Line two is {first['content'].splitlines()[2]}."
 
 

@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.privacy import Masker, layout
+from gateway.privacy import Masker
+from gateway.translate.chat.layout import LAYOUT, MESSAGE
 
 ADDRESS = "ana@example.com"
 CARD = "41111111" + "11111111"
@@ -21,7 +22,7 @@ def call(arguments):
 
 
 def mask_arguments(masker, arguments):
-    masked = masker.begin("acme").mask({"messages": [call(arguments)]})
+    masked = masker.begin("acme").mask({"messages": [call(arguments)]}, LAYOUT)
     return masked["messages"][0]["tool_calls"][0]["function"]["arguments"]
 
 
@@ -50,7 +51,7 @@ def request_with(text):
 
 def test_all_text_is_masked_and_the_input_is_untouched(masker, send):
     body, masking = request_with(ADDRESS), masker.begin("acme")
-    assert masking.mask(body) == request_with(send(ADDRESS).sent)
+    assert masking.mask(body, LAYOUT) == request_with(send(ADDRESS).sent)
     assert body == request_with(ADDRESS)
     assert masking.counts == {"email": msgspec.json.encode(body).decode().count(ADDRESS)}
 
@@ -75,7 +76,7 @@ def test_structure_and_payloads_are_left_alone():
         "tools": [{"type": "function", "function": {"name": x}}],
         "tool_choice": {"type": "function", "function": {"name": x}},
     }
-    assert Masker(b"secret", patterns={"staff": r"EMP-\d{6}"}).begin("acme").mask(body) == body
+    assert Masker(b"secret", patterns={"staff": r"EMP-\d{6}"}).begin("acme").mask(body, LAYOUT) == body
 
 
 def test_arguments_keep_their_numbers_order_and_spelling(masker, send):
@@ -107,23 +108,27 @@ def test_a_value_found_by_its_label_stays_hidden_without_it(masker):
         call('{"id": 536904399}'),
     ]
     masking = masker.begin("acme")
-    assert "536904399" not in json.dumps(masking.mask({"stop": "536904399", "messages": messages}))
+    assert "536904399" not in json.dumps(masking.mask({"stop": "536904399", "messages": messages}, LAYOUT))
     assert masking.counts == {"us_ssn": 5}
 
 
 def test_each_turn_masks_to_a_prefix_of_the_next(masker, send):
     texts = ["order 536904399", send(ADDRESS).sent, "SSN 536904399", ADDRESS, "536904399", ADDRESS]
     messages = [{"role": "user", "content": text} for text in texts]
-    whole = masker.begin("acme").mask({"messages": messages})["messages"]
+    whole = masker.begin("acme").mask({"messages": messages}, LAYOUT)["messages"]
     for length in range(len(messages)):
-        assert masker.begin("acme").mask({"messages": messages[:length]})["messages"] == whole[:length]
+        assert (
+            masker.begin("acme").mask({"messages": messages[:length]}, LAYOUT)["messages"] == whole[:length]
+        )
 
 
 def test_replayed_reasoning_keeps_its_placeholders(send):
     masker = Masker(b"secret", patterns={"tag": r"[0-9a-f]{12}"})
     placeholder = send(ADDRESS, masker=masker).sent
     details = [{"text": f"Write to {placeholder}."}, {"text": f"{placeholder} is {ADDRESS}"}]
-    masked = masker.begin("acme").mask({"messages": [{"content": ADDRESS}, {"reasoning_details": details}]})
+    masked = masker.begin("acme").mask(
+        {"messages": [{"content": ADDRESS}, {"reasoning_details": details}]}, LAYOUT
+    )
     assert masked["messages"][1]["reasoning_details"] == [
         details[0],
         {"text": f"{placeholder} is {placeholder}"},
@@ -132,11 +137,11 @@ def test_replayed_reasoning_keeps_its_placeholders(send):
 
 def test_masking_again_does_not_count_twice(masker):
     masking, body = masker.begin("acme"), {"user": ADDRESS}
-    assert masking.mask(body) == masking.mask(body)
+    assert masking.mask(body, LAYOUT) == masking.mask(body, LAYOUT)
     assert masking.counts == {"email": 1}
 
 
-FIELDS = st.sampled_from(sorted({*layout.REQUEST, *layout.MESSAGE, "function", "arguments", "text", "other"}))
+FIELDS = st.sampled_from(sorted({*LAYOUT.fields, *MESSAGE, "function", "arguments", "text", "other"}))
 SHAPES = st.recursive(
     st.none() | st.booleans() | st.integers(-9, 9) | st.sampled_from(["", "plain", '{"a', "\\"]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(FIELDS, inner, max_size=3),
@@ -148,7 +153,7 @@ SHAPES = st.recursive(
 @given(SHAPES, st.dictionaries(FIELDS, SHAPES, max_size=3))
 def test_any_shape_without_identifiers_passes_unchanged(masker, messages, fields):
     body = fields | {"messages": messages}
-    assert masker.begin("acme").mask(copy.deepcopy(body)) == body
+    assert masker.begin("acme").mask(copy.deepcopy(body), LAYOUT) == body
 
 
 @pytest.mark.parametrize("opening, closing", [("[", "]"), ('{"content":', "}")])
@@ -156,7 +161,7 @@ def test_deep_nesting_is_masked(masker, send, opening, closing):
     def nested(text):
         return {"messages": json.loads(f'{opening * 500}"{text}"{closing * 500}')}
 
-    assert masker.begin("acme").mask(nested(ADDRESS)) == nested(send(ADDRESS).sent)
+    assert masker.begin("acme").mask(nested(ADDRESS), LAYOUT) == nested(send(ADDRESS).sent)
 
 
 def test_threads_can_share_a_new_masker(send):

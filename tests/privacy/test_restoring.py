@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from bench.masking import Identifiers, secret_parts
 from gateway.privacy import KINDS, Masker
 from gateway.privacy.placeholders import Placeholders
+from gateway.translate.chat.layout import LAYOUT
 
 ADDRESS = "ana@example.com"
 quick = settings(derandomize=True, deadline=None, database=None)
@@ -43,7 +44,9 @@ def test_lookalikes_and_fragments_survive_an_echo_in_text_and_arguments(masker, 
     assert exchange.restore(exchange.sent) == exchange.restore([exchange.sent]) == text
 
     message = {"function_call": {"arguments": json.dumps([text])}}
-    sent = masker.begin("acme").mask({"messages": [message]})["messages"][0]["function_call"]["arguments"]
+    sent = masker.begin("acme").mask({"messages": [message]}, LAYOUT)["messages"][0]["function_call"][
+        "arguments"
+    ]
     assert json.loads(sent) == [exchange.sent]
 
 

@@ -12,6 +12,7 @@ from gateway.backends import complaints, overflow, unsupported
 from gateway.config.schema import PROFILES
 from gateway.errors import BackendComplaint, GatewayError
 from gateway.privacy import Masker
+from gateway.translate.chat.layout import LAYOUT
 from gateway.translate.estimate import count_prompt
 from gateway.translate.terms import AskAgain, ReplyTerms
 from gateway.web.schemas import load_chat, load_messages
@@ -122,7 +123,7 @@ def relay(load, body, kind, pieces):
         request.own_answer("0", "m")
         plan = plan_for(request, kind)
         masking = MASKER.begin("acme")
-        assert isinstance(json.loads(jsontext.encode(masking.mask(plan.body)))["messages"], list)
+        assert isinstance(json.loads(jsontext.encode(masking.mask(plan.body, LAYOUT)))["messages"], list)
         reader = request.reader(plan, ReplyTerms("0", "m", lambda: count_prompt(plan.body), masking.restorer))
         for piece in pieces:
             reader.feed(piece)

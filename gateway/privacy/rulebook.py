@@ -7,7 +7,7 @@ from gateway.privacy import api_keys, emails, folding, numbers, placeholders, pr
 from gateway.privacy.engine import compile_set
 
 
-class Catalogue:
+class Rulebook:
     def __init__(self, off: Collection[str], custom: Mapping[str, Any]) -> None:
         # Where two findings cover the same text, the earlier one here names the kind.
         self.custom = {kind: regexp for kind, regexp in custom.items() if kind not in off}
