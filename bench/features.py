@@ -17,7 +17,6 @@ from bench.cost import measure
 from bench.gateways import Running, running
 from bench.table import Row, table
 from bench.workloads import Workload, agent, huge, small
-from gateway.money import UNIT
 from tests.support.postgres import Postgres
 from tests.support.server import KEY
 
@@ -89,10 +88,13 @@ def credit(rng: random.Random) -> Iterator[Case]:
 
     def prepaid_key(gateway: Running) -> str:
         with gateway.accounts() as accounts:
-            name = accounts.directory.ensure_organisation("prepaid").name
-            accounts.directory.set_limits(name, {"tokens_per_minute": 10**11})
-            accounts.directory.add_credit(name, 10**6 * UNIT)
-            return accounts.directory.create_key(name)[1]
+            admin, name = (
+                accounts.administration("python"),
+                accounts.directory.ensure_organisation("prepaid").name,
+            )
+            admin.update_organisation(name, tokens_per_minute=10**11)
+            admin.add_credit(name, 10**6)
+            return admin.create_key(name)["key"]
 
     for name, plain in _small_and_agent(rng):
         yield Case(name, plain, plain, key=prepaid_key)

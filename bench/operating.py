@@ -16,9 +16,9 @@ from bench.gateways import Running, running
 from bench.table import table
 from gateway.accounts import Accounts, clock
 from gateway.accounts.batch import BatchPoster
+from gateway.accounts.connection import MeterConnection
 from gateway.accounts.entries import AdmissionRequest, Record, Settlement
 from gateway.accounts.reports import Scope
-from gateway.accounts.writer import Writer
 from gateway.config import Limits
 from gateway.money import UNIT, Price
 
@@ -57,29 +57,32 @@ async def waits(backend: Backend, rng: random.Random) -> str:
 
 
 def _fill(accounts: Accounts, rng: random.Random, count: int) -> None:
-    """A month of requests, posted by the gateway's own books."""
-    directory, keys = accounts.directory, {}
+    """A month of requests, posted by the gateway's own meter."""
+    admin, keys = accounts.administration("python"), {}
     for name in _ORGANISATIONS:
-        directory.add_credit(directory.create_organisation(name), 10**6 * UNIT)
-        keys[name], _ = directory.create_key(name)
-    writer = Writer(accounts.database)
-    books = BatchPoster(writer, Limits(concurrency=count, requests_per_minute=count), "bench")
+        admin.create_organisation(name)
+        admin.add_credit(name, 10**6)
+        keys[name] = admin.create_key(name)["id"]
+    connection = MeterConnection(accounts.database)
+    poster = BatchPoster(connection, Limits(concurrency=count, requests_per_minute=count), "bench")
     now, owners = clock.now(), itertools.cycle(_ORGANISATIONS)
     price = Price(UNIT, UNIT, 2 * UNIT)
 
     for _ in range(count // _BATCH):
-        claims, settlements = [], []
+        admissions, settlements = [], []
         for name in itertools.islice(owners, _BATCH):
             moment = now - rng.randrange(30 * clock.DAY)
             id, read, written = clock.new_generation_id(moment), rng.randrange(50_000), rng.randrange(2000)
             request = {"id": id, "started_at": moment, "organisation": name, "key_id": keys[name]}
             request |= {"model": "bench", "backend": "own", "dialect": "messages"}
             used = {"input_tokens": read, "output_tokens": written, "cost": price.cost(read, 0, written)}
-            claims.append(AdmissionRequest(**request, price=price, prompt_tokens=read, max_tokens=written))
+            admissions.append(
+                AdmissionRequest(**request, price=price, prompt_tokens=read, max_tokens=written)
+            )
             settlements.append(Settlement(id, name, Record(**request, **used, outcome="ok", status=200)))
-        for entries in (claims, settlements):
-            writer.transact(functools.partial(books.post, entries))
-    writer.close()
+        for entries in (admissions, settlements):
+            connection.transact(functools.partial(poster.post, entries))
+    connection.close()
 
     if (stored := accounts.reports.sums(Scope())[0]["requests"]) != count:
         raise WrongAnswer(f"{stored} of {count} records were stored")

@@ -13,6 +13,7 @@ class GatewayError(Exception):
     status = 500
     type = "api_error"
     retry = True
+    organisation: str | None = None  # set where a caller who is known is turned away
 
     def __init__(
         self,
@@ -57,6 +58,10 @@ class NotFound(GatewayError):
 
 class WrongMethod(InvalidRequest):
     status = 405
+
+
+class Conflict(InvalidRequest):
+    status = 409
 
 
 class TooLarge(GatewayError):

@@ -1,5 +1,6 @@
 """Money is whole billionths of the operator's currency, so that one token's price is exact."""
 
+import re
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 
@@ -9,8 +10,12 @@ _PRICED_PER = 10**6
 
 
 def parse_amount(value: str | int | float | Decimal) -> int:
+    text = str(value).strip()
+    if re.search(r"\d[,'’\s]\d", text):
+        separator = "a comma" if "," in text else "a separator of thousands"
+        raise ValueError(f"{text!r} has {separator}; write 1000 for a thousand, and 10.50 for ten and a half")
     try:
-        amount = Decimal(str(value).strip()) * UNIT
+        amount = Decimal(text) * UNIT
         if abs(amount) > LARGEST:
             raise ValueError(f"{value} is more than the largest amount, {format_amount(LARGEST)}")
     except (InvalidOperation, OverflowError, ArithmeticError):
@@ -20,9 +25,20 @@ def parse_amount(value: str | int | float | Decimal) -> int:
     return int(amount)
 
 
+def check_unambiguous(typed: str) -> None:
+    """For what a person types into a form: in much of the world, 1.000 is a thousand."""
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", typed):
+        whole, decimal = typed.replace(".", ""), f"{typed}0"
+        raise ValueError(
+            f"The point in {typed} could be a separator of thousands; write {whole} or {decimal}"
+        )
+
+
 def format_amount(amount: int) -> str:
-    whole, fraction = divmod(abs(amount), UNIT)
-    return f"{'-' if amount < 0 else ''}{whole}.{f'{fraction:09d}'.rstrip('0'):0<2}"
+    if amount < 0:
+        return f"-{format_amount(-amount)}"
+    digits = str(amount).zfill(10)
+    return f"{digits[:-9]}.{digits[-9:-7]}{digits[-7:].rstrip('0')}"
 
 
 @dataclass(frozen=True, slots=True)

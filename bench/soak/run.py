@@ -19,7 +19,6 @@ from bench.soak.jobs import ORGANISATIONS
 from bench.soak.traffic import CLIENTS, Traffic
 from gateway.accounts import Accounts
 from gateway.accounts.heartbeat import LEASE
-from gateway.money import parse_amount
 from tests.support.server import GUNICORN, Server, eventually
 
 _WORKERS = 2
@@ -94,11 +93,11 @@ def _start_server(folder: Path, backends: list[Backend], database_url: str | Non
 
 def _open_accounts(accounts: Accounts) -> list[str]:
     """A key of each organisation."""
-    directory = accounts.directory
+    admin = accounts.administration("python")
     for name, limits in zip(ORGANISATIONS, _LIMITS, strict=True):
-        directory.create_organisation(name, limits)
-        directory.add_credit(name, parse_amount(_CREDIT))
-    return [directory.create_key(name)[1] for name in ORGANISATIONS]
+        admin.create_organisation(name, **limits)
+        admin.add_credit(name, _CREDIT)
+    return [admin.create_key(name)["key"] for name in ORGANISATIONS]
 
 
 async def _kill_a_worker(gateway: Running, traffic: Traffic, after: float) -> None:

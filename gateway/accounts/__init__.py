@@ -3,11 +3,14 @@
 import os
 from collections.abc import Callable, Mapping
 
+from gateway.accounts.administration import Administration, Interface
 from gateway.accounts.callers import Callers
 from gateway.accounts.counters import Counters
 from gateway.accounts.database import Database, DatabaseUnavailable
 from gateway.accounts.directory import Directory
+from gateway.accounts.loader import BatchLoader
 from gateway.accounts.meter import Meter
+from gateway.accounts.outages import OutageLog
 from gateway.accounts.reports import Reports
 from gateway.accounts.slots import Slots
 from gateway.config import Settings
@@ -21,18 +24,27 @@ class Accounts:
         self.database = Database(settings.database_url)
         self.directory = Directory(self.database)
         self.reports = Reports(self.database, settings.limits)
-        self.callers = Callers(self.database, self.directory, settings.limits, settings.api_key)
+        self.callers = Callers(self.database, self.directory, settings)
         self.counters = Counters(self.database)
+        self.outages = OutageLog(self.database)
         self.slots = Slots()
         self._meters: dict[int, Meter] = {}
         self._secret = settings.secret
+        # Through loaders, so that any number of requests at once cause one query.
+        self._stored_secret = BatchLoader(lambda _: {"deployment": self.directory.deployment_secret()}, 0)
+        self._reachable = BatchLoader(lambda _: {"database": self.database.ping()}, 0)
+
+    def administration(self, interface: Interface) -> Administration:
+        """`interface` goes into the log of changes."""
+        return Administration(interface, self.database, self.reports, self._key_secret, self.callers.forget)
 
     @property
     def meter(self) -> Meter:
         """This process's own, started on first use: threads and greenlets do not outlive a fork."""
         pid = os.getpid()
         if pid not in self._meters:
-            made = Meter(self.database, self._settings.limits, self.counters, self._backend_states)
+            flushes = self.counters.flush, self.outages.flush
+            made = Meter(self.database, self._settings, flushes, self._backend_states)
             if self._meters.setdefault(pid, made) is not made:
                 made.stop()
         return self._meters[pid]
@@ -40,15 +52,20 @@ class Accounts:
     @property
     def secret(self) -> bytes:
         """The deployment's secret, the same on every instance."""
-        self._secret = self._secret or self.directory.deployment_secret()
+        self._secret = self._secret or self._stored_secret.get("deployment")
+        assert self._secret
         return self._secret.encode()
 
     def check_ready(self) -> None:
-        self.database.ping()
-        if self.meter.is_away:
+        self._reachable.get("database")
+        if self.meter.database_is_down:
             raise DatabaseUnavailable("it does not take writes")
 
     def close(self) -> None:
         if meter := self._meters.pop(os.getpid(), None):
             meter.stop()
         self.database.close()
+
+    def _key_secret(self) -> bytes:
+        # The deployment's secret may be in the database; the admin secret never is.
+        return self.secret + (self._settings.admin_secret or "").encode()

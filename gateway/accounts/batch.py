@@ -11,107 +11,134 @@ from itertools import starmap
 from typing import Any
 
 from msgspec.structs import asdict
-from sqlalchemy import Text, bindparam, literal_column, select
+from sqlalchemy import Table, Text, bindparam, literal_column, select
 
 from gateway.accounts import clock
+from gateway.accounts.connection import CompiledStatement, MeterConnection
 from gateway.accounts.entries import (
+    KEYLESS,
     Admission,
     AdmissionRequest,
     CountAdmissionRequest,
     Entry,
     Record,
+    ReservationRequest,
     Settlement,
     Started,
+    attribution,
+    record_row,
 )
-from gateway.accounts.quota import KeyTotals, Quota, Taken, Totals
-from gateway.accounts.tables import holds, hourly, keys, ledger, organisations, usage
-from gateway.accounts.writer import Statement, Writer
+from gateway.accounts.quota import Hold, KeyTotals, Quota, Totals
+from gateway.accounts.tables import holds, hourly, hourly_by_session, keys, ledger, organisations, usage
 from gateway.config import Limits
-from gateway.errors import GatewayError
+from gateway.errors import GatewayError, Unavailable
 
-Verdict = Admission | GatewayError | None
+Result = Admission | GatewayError | None
 Row = dict[str, Any]
 
-_BUDGET_TOTALS = ("month", "month_spent", "reserved")
-_ORGANISATION_TOTALS = (
-    *_BUDGET_TOTALS,
-    *("balance", "in_flight", "requests_used", "tokens_used", "counts_used", "drained_at"),
+_RUNNING_TOTALS = (
+    *("month", "month_spent", "reserved", "in_flight", "requests_used", "tokens_used", "counts_used"),
+    *("drained_at", "last_token_limit", "token_limit_lowered_at"),
 )
-_REQUEST_COLUMNS = Started.__struct_fields__
+_REQUEST_COLUMNS = (*Started.__struct_fields__, "user", "session")
 _CHARGE_COLUMNS = ("organisation", "created_at", "amount", "generation_id")
-_SUMMED = ("input_tokens", "cached_tokens", "output_tokens", "cost")
-_HOURLY_KEY = [column.name for column in hourly.primary_key]
+_SUMMED = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "searches", "cost")
 _HOURLY_SUMS = [column.name for column in hourly.columns if not column.primary_key]
 
 SELECT_TOTALS = select(*(organisations.c[name] for name in Totals.__struct_fields__))
 
 
 class BatchPoster:
-    def __init__(self, writer: Writer, defaults: Limits, worker: str) -> None:
+    def __init__(self, connection: MeterConnection, defaults: Limits, worker: str) -> None:
         self._defaults, self._worker = defaults, worker
-        prepared, among = functools.partial(Statement, writer), writer.is_among
-        which = bindparam("which", "", Text())
-        named = organisations.c.name
+        compiled, among = functools.partial(CompiledStatement, connection), connection.is_among
+        which, id = bindparam("which", "", Text()), organisations.c.id
         # In one order everywhere, so that two workers cannot deadlock.
-        self._lock = prepared(SELECT_TOTALS.where(among(named)).order_by(named).with_for_update())
+        self._lock = compiled(SELECT_TOTALS.where(among(id)).order_by(id).with_for_update())
         key_totals = select(*(keys.c[name] for name in KeyTotals.__struct_fields__))
-        self._read_keys = prepared(key_totals.where(among(keys.c.id)))
-        taken = holds.c.id, holds.c.key_id, holds.c.reserved, holds.c.tokens
-        self._take_holds = prepared(holds.delete().where(among(holds.c.id)).returning(*taken))
+        self._read_keys = compiled(key_totals.where(among(keys.c.id)))
+        taken = holds.c.id, *(holds.c[name] for name in Hold.__struct_fields__)
+        self._read_holds = compiled(select(*taken).where(among(holds.c.id)))
+        self._take_holds = compiled(holds.delete().where(among(holds.c.id)).returning(*taken))
         lost = usage.delete().where(among(usage.c.id), usage.c.outcome == literal_column("'lost'"))
-        self._take_lost = prepared(lost.returning(*(usage.c[name] for name in _REQUEST_COLUMNS)))
-        self._add_holds, self._add_records = prepared(holds.insert()), prepared(usage.insert())
-        self._add_charges = prepared(ledger.insert().inline(), _CHARGE_COLUMNS)
-        self._add_hourly = prepared(writer.database.upsert(hourly, adding=True))
-        self._save_keys = prepared(keys.update().where(keys.c.id == which), _BUDGET_TOTALS)
-        self._save_organisations = prepared(
-            organisations.update().where(named == which), _ORGANISATION_TOTALS
+        self._take_lost = compiled(lost.returning(*(usage.c[name] for name in _REQUEST_COLUMNS)))
+        self._add_holds, self._add_records = compiled(holds.insert()), compiled(usage.insert())
+        self._add_charges = compiled(ledger.insert().inline(), _CHARGE_COLUMNS)
+        self._add_sums = {
+            table: compiled(connection.database.upsert(table, adding=True))
+            for table in (hourly, hourly_by_session)
+        }
+        self._save_holds = compiled(holds.update().where(holds.c.id == which), ["reserved"])
+        self._save_keys = compiled(keys.update().where(keys.c.id == which), _RUNNING_TOTALS)
+        self._save_organisations = compiled(
+            organisations.update().where(id == which), (*_RUNNING_TOTALS, "balance")
         )
 
-    def post(self, entries: Sequence[Entry], cursor: Any) -> list[Verdict]:
-        """A verdict for each entry. Posting a settlement twice changes nothing."""
+    def post(self, entries: Sequence[Entry], cursor: Any) -> list[Result]:
+        """A result for each entry. Posting a settlement twice changes nothing."""
         locked = [Totals(*row) for row in self._lock.among(cursor, {entry.organisation for entry in entries})]
         now = clock.now()
-        quotas = {totals.name: Quota(totals, self._defaults, now) for totals in locked}
+        quotas = {totals.id: Quota(totals, self._defaults, now) for totals in locked}
 
         settlements = {entry.id: entry for entry in entries if isinstance(entry, Settlement)}
-        held = {id: Taken(*taken) for id, *taken in self._take_holds.among(cursor, settlements)}
+        ended = {id: Hold(*hold) for id, *hold in self._take_holds.among(cursor, settlements)}
         # A worker that was given up for dead may yet come back with the true record.
-        corrected = [_lost(row) for row in self._take_lost.among(cursor, settlements.keys() - held)]
-        records = [record for id in (*held, *(r.id for r in corrected)) if (record := settlements[id].record)]
+        corrected = [_lost(row) for row in self._take_lost.among(cursor, settlements.keys() - ended)]
+        records = [
+            record for id in (*ended, *(r.id for r in corrected)) if (record := settlements[id].record)
+        ]
+        continuing = {entry.id for entry in entries if isinstance(entry, ReservationRequest)}
+        running = {id: Hold(*hold) for id, *hold in self._read_holds.among(cursor, continuing)}
 
-        paying = {entry.key_id for entry in entries if isinstance(entry, AdmissionRequest) and entry.price}
-        paying |= {taken.key_id for taken in held.values() if taken.reserved}
-        paying |= {record.key_id for record in records if record.cost}
-        key_totals = {key.id: key for key in starmap(KeyTotals, self._read_keys.among(cursor, paying))}
+        key_ids = {e.key_id for e in entries if isinstance(e, AdmissionRequest | CountAdmissionRequest)}
+        key_ids |= {hold.key_id for hold in (*ended.values(), *running.values())}
+        key_ids |= {record.key_id for record in corrected}
+        key_rows = self._read_keys.among(cursor, key_ids.difference(KEYLESS, [""]))
+        key_totals = {key.id: key for key in starmap(KeyTotals, key_rows)}
 
-        for id, taken in held.items():
-            settlement, key = settlements[id], key_totals.get(taken.key_id)
-            quotas[settlement.organisation].release(taken, key, reached_backend=bool(settlement.record))
+        for id, hold in ended.items():
+            settlement = settlements[id]
+            quotas[settlement.organisation].release(hold, key_totals.get(hold.key_id), settlement.record)
         for record in records:
-            quotas[record.organisation].charge(record, key_totals.get(record.key_id))
+            if record.cost:
+                quotas[record.organisation].charge(record.cost, key_totals.get(record.key_id))
         new_holds: list[Row] = []
-        verdicts = [self._judge(e, quotas[e.organisation], key_totals, new_holds) for e in entries]
+        results = [self._admit(e, quotas[e.organisation], key_totals, running, new_holds) for e in entries]
 
         charged = [r for r in records if r.cost and quotas[r.organisation].totals.balance is not None]
+        rows = [record_row(record) for record in records]
         self._add_holds.for_each(cursor, new_holds)
-        self._add_records.for_each(cursor, [asdict(record) for record in records])
+        self._add_records.for_each(cursor, rows)
         self._add_charges.for_each(cursor, [_charge(record, now) for record in charged])
-        self._add_hourly.for_each(cursor, _hourly_sums(records, less=corrected))
+        if rows or corrected:
+            for table, add in self._add_sums.items():
+                add.for_each(cursor, _hourly_sums(table, rows, less=[asdict(r) for r in corrected]))
+        self._save_holds.for_each(cursor, [asdict(hold) | {"which": id} for id, hold in running.items()])
         self._save_keys.for_each(cursor, [asdict(key) | {"which": key.id} for key in key_totals.values()])
-        self._save_organisations.for_each(cursor, [asdict(each) | {"which": each.name} for each in locked])
-        return verdicts
+        self._save_organisations.for_each(cursor, [asdict(each) | {"which": each.id} for each in locked])
+        return results
 
-    def _judge(self, entry: Entry, quota: Quota, keys: dict[str, KeyTotals], new_holds: list[Row]) -> Verdict:
+    def _admit(
+        self,
+        entry: Entry,
+        quota: Quota,
+        keys: dict[str, KeyTotals],
+        running: dict[str, Hold],
+        new_holds: list[Row],
+    ) -> Result:
         try:
-            if isinstance(entry, CountAdmissionRequest):
-                return quota.admit_count()
             if isinstance(entry, AdmissionRequest):
-                grant, taken = quota.admit(entry, keys.get(entry.key_id))
-                new_holds.append(asdict(entry) | asdict(taken) | {"worker": self._worker})
-                return grant
+                admission, hold = quota.admit(entry, keys.get(entry.key_id))
+                new_holds.append(asdict(entry) | attribution(entry) | asdict(hold) | {"worker": self._worker})
+                return admission
+            if isinstance(entry, CountAdmissionRequest):
+                return quota.admit_count(keys.get(entry.key_id))
+            if isinstance(entry, ReservationRequest):
+                if entry.id not in running:
+                    return Unavailable("The gateway lost this request's reservation. Try again.")
+                return quota.reserve_more(entry, running[entry.id], keys.get(running[entry.id].key_id))
         except GatewayError as refusal:
-            return refusal
+            return refusal.with_traceback(None)  # its frames would keep the whole batch alive
         return None
 
 
@@ -121,24 +148,31 @@ def lost_settlement(hold: Any) -> Settlement:
 
 def _lost(request: Sequence[Any]) -> Record:
     """The record of a request whose worker died. Nobody knows what it produced, so it is free."""
-    return Record(*request, outcome="lost")
+    return Record(**dict(zip(_REQUEST_COLUMNS, request, strict=True)), outcome="lost")
 
 
 def _charge(record: Record, now: int) -> Row:
     return dict(zip(_CHARGE_COLUMNS, (record.organisation, now, -record.cost, record.id), strict=True))
 
 
-def _hourly_sums(records: list[Record], less: list[Record]) -> list[Row]:
+@functools.cache
+def _groups_of(table: Table) -> list[str]:
+    return [column.name for column in table.primary_key if column.name != "hour"]
+
+
+def _hourly_sums(table: Table, records: list[Row], less: list[Row]) -> list[Row]:
+    groups = _groups_of(table)
     sums: defaultdict[tuple[Any, ...], Row] = defaultdict(lambda: dict.fromkeys(_HOURLY_SUMS, 0))
-    for sign, group in ((1, records), (-1, less)):
-        for record in group:
-            hour = record.started_at // clock.HOUR * clock.HOUR
-            row = sums[hour, record.organisation, record.key_id, record.model]
+    for sign, signed in ((1, records), (-1, less)):
+        for record in signed:
+            hour = record["started_at"] // clock.HOUR * clock.HOUR
+            row = sums[hour, *(record[name] or "" for name in groups)]
             row["requests"] += sign
+            row["unpriced"] += sign * (not record["priced"])
             for name in _SUMMED:
-                row[name] += sign * getattr(record, name)
-            if record.outcome == "ok":
+                row[name] += sign * record[name]
+            if record["outcome"] == "ok":
                 row["answered"] += sign
-                row["first_token_ms"] += sign * (record.first_token_ms or 0)
-                row["duration_ms"] += sign * (record.duration_ms or 0)
-    return [dict(zip(_HOURLY_KEY, key, strict=True)) | row for key, row in sums.items()]
+                row["first_token_ms"] += sign * (record["first_token_ms"] or 0)
+                row["duration_ms"] += sign * (record["duration_ms"] or 0)
+    return [dict(zip(("hour", *groups), key, strict=True)) | row for key, row in sums.items()]

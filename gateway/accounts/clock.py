@@ -20,12 +20,23 @@ def month_of(moment: int) -> str:
 
 
 def iso(moment: int) -> str:
-    return _iso_second(moment // 1000)
+    return (
+        _iso_day(moment // DAY) + _iso_minute(moment % DAY // MINUTE) + _ISO_SECONDS[moment % MINUTE // 1000]
+    )
+
+
+# In cached parts, because an export formats a million of them.
+_ISO_SECONDS = [f"{second:02d}Z" for second in range(60)]
 
 
 @functools.lru_cache(maxsize=64)
-def _iso_second(second: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
+def _iso_day(day: int) -> str:
+    return time.strftime("%Y-%m-%dT", time.gmtime(day * DAY // 1000))
+
+
+@functools.lru_cache(maxsize=24 * 60)
+def _iso_minute(minute: int) -> str:
+    return f"{minute // 60:02d}:{minute % 60:02d}:"
 
 
 def parse_moment(text: str) -> int:

@@ -1,47 +1,91 @@
-"""Metric counters, summed in the database so that any worker can report for all of them."""
+"""Metric counters and counts of refusals, summed in the database so that any worker can report for all."""
 
 import threading
 from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Table, select
 
 from gateway import jsontext
-from gateway.accounts.database import Database
-from gateway.accounts.tables import counters
+from gateway.accounts import clock
+from gateway.accounts.callers import KeyExpired
+from gateway.accounts.database import Database, Lane
+from gateway.accounts.quota import FundsReserved, RateExceeded, Revoked, Suspended, TooManyInFlight, Unpriced
+from gateway.accounts.tables import counters, refusals
+from gateway.errors import GatewayError
 
 Labels = tuple[str, ...]
+
+_MOST_PENDING = 100_000
+_REASONS: dict[type, str] = {
+    TooManyInFlight: "concurrency",
+    RateExceeded: "rate",
+    FundsReserved: "funds_reserved",
+    Suspended: "suspended",
+    Revoked: "key_revoked",
+    KeyExpired: "key_expired",
+    Unpriced: "unpriced_model",
+}
+
+
+class _PendingSums:
+    """Amounts that wait in memory to be added to a table."""
+
+    def __init__(self, database: Database, table: Table, row: Callable[..., dict[str, Any]]) -> None:
+        self._database, self._add, self._row = database, database.upsert(table, adding=True), row
+        self._amounts: dict[tuple[Any, ...], float] = {}
+        self._lock = threading.Lock()
+
+    def add(self, key: tuple[Any, ...], amount: float) -> None:
+        with self._lock:
+            if key in self._amounts or len(self._amounts) < _MOST_PENDING:
+                self._amounts[key] = self._amounts.get(key, 0) + amount
+
+    def flush(self, lane: Lane) -> None:
+        with self._lock:
+            amounts, self._amounts = self._amounts, {}
+        # In one order everywhere, so that two workers cannot deadlock.
+        if rows := [self._row(*key, amount) for key, amount in sorted(amounts.items())]:
+            try:
+                self._database.write(lambda c: c.execute(self._add, rows), sync=False, lane=lane)
+            except Exception:
+                for key, amount in amounts.items():
+                    self.add(key, amount)
+                raise
 
 
 class Counters:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._add = database.upsert(counters, adding=True)
-        self._pending: defaultdict[tuple[str, Labels], float] = defaultdict(float)
-        self._lock = threading.Lock()
+        self._metrics = _PendingSums(database, counters, _metric_row)
+        self._refusals = _PendingSums(database, refusals, _refusal_row)
 
     def add(self, *increments: tuple[str, Labels, float]) -> None:
-        with self._lock:
-            for name, labels, amount in increments:
-                self._pending[name, labels] += amount
+        for name, labels, amount in increments:
+            self._metrics.add((name, labels), amount)
 
-    def flush(self) -> None:
-        with self._lock:
-            pending, self._pending = self._pending, defaultdict(float)
-        if not pending:
-            return
-        rows = [  # in one order everywhere, so that two workers cannot deadlock
-            {"name": name, "labels": jsontext.encode(labels).decode(), "value": value}
-            for (name, labels), value in sorted(pending.items())
-        ]
-        try:
-            self._database.write(lambda connection: connection.execute(self._add, rows), sync=False)
-        except Exception:
-            self.add(*((name, labels, value) for (name, labels), value in pending.items()))
-            raise
+    def count_refusal(self, organisation: str | None, error: GatewayError) -> None:
+        """For a request that leaves no record. `organisation` is the caller's, if the caller is known."""
+        reason = _REASONS.get(type(error)) or error.type.removesuffix("_error")
+        hour = clock.now() // clock.HOUR * clock.HOUR
+        self._refusals.add((hour, organisation or error.organisation or "", reason), 1)
+
+    def flush(self, lane: Lane = Lane.METER) -> None:
+        self._metrics.flush(lane)
+        self._refusals.flush(lane)
 
     def totals(self) -> dict[str, dict[Labels, float]]:
-        self.flush()
+        self.flush(Lane.GENERAL)
         totals: defaultdict[str, dict[Labels, float]] = defaultdict(dict)
         for name, labels, value in self._database.read(lambda c: c.execute(select(counters)).all()):
             totals[name][tuple(jsontext.ANY.decode(labels))] = value
         return totals
+
+
+def _metric_row(name: str, labels: Labels, value: float) -> dict[str, Any]:
+    return {"name": name, "labels": jsontext.encode(labels).decode(), "value": value}
+
+
+def _refusal_row(hour: int, organisation: str, reason: str, count: int) -> dict[str, Any]:
+    return {"hour": hour, "organisation": organisation, "reason": reason, "count": count}

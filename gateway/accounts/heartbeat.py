@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 from gateway import jsontext
 from gateway.accounts import clock
 from gateway.accounts.batch import lost_settlement
-from gateway.accounts.database import Database
+from gateway.accounts.database import Database, Lane
 from gateway.accounts.entries import Settlement
 from gateway.accounts.tables import holds, workers
 
@@ -32,7 +32,9 @@ class Heartbeat:
         states = jsontext.encode(self._backend_states()).decode()
         if (began := time.monotonic()) < self._due and states == self._published:
             return []
-        lost = self._database.write(lambda connection: self._beat(connection, states), sync=False)
+        lost = self._database.write(
+            lambda connection: self._beat(connection, states), sync=False, lane=Lane.METER
+        )
         self._last, self._due, self._published = began, began + _EVERY, states
         return lost
 
@@ -41,7 +43,7 @@ class Heartbeat:
 
     def leave(self) -> None:
         gone = workers.delete().where(workers.c.id == self._worker)
-        self._database.write(lambda connection: connection.execute(gone), sync=False)
+        self._database.write(lambda connection: connection.execute(gone), sync=False, lane=Lane.METER)
 
     def _beat(self, connection: Connection, states: str) -> list[Settlement]:
         now = clock.now()

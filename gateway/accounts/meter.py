@@ -1,36 +1,43 @@
-"""A worker's one writer: whatever gathers while a transaction runs goes into the next."""
+"""Admits and settles a worker's requests. All that arrive during one transaction go into the next."""
 
 import functools
 import logging
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
-from gateway.accounts.batch import BatchPoster, Verdict
-from gateway.accounts.counters import Counters
-from gateway.accounts.database import PATIENCE, Database, DatabaseUnavailable
-from gateway.accounts.entries import Admission, AdmissionRequest, CountAdmissionRequest, Entry, Settlement
+from gateway.accounts.batch import BatchPoster, Result
+from gateway.accounts.connection import MeterConnection
+from gateway.accounts.database import TIMEOUT, Database, DatabaseUnavailable
+from gateway.accounts.entries import (
+    Admission,
+    AdmissionRequest,
+    CountAdmissionRequest,
+    Entry,
+    ReservationRequest,
+    Settlement,
+)
 from gateway.accounts.heartbeat import Heartbeat
-from gateway.accounts.writer import Writer
+from gateway.accounts.retention import Retention
 from gateway.concurrency import in_background, new_event
-from gateway.config import Limits
+from gateway.config import Settings
 from gateway.errors import GatewayError
 
 _LARGEST_BATCH = 200
-_CHORES_EVERY = 1.0  # seconds
+_MAINTENANCE_EVERY = 1.0  # seconds
 _RETRY_AFTER = 0.25
-_WAIT = 2 * PATIENCE
+_WAIT = 2 * TIMEOUT
 
 log = logging.getLogger("gateway")
 
 
-class _Ticket:
-    __slots__ = ("abandoned", "entry", "posted", "verdict")
+class _Pending:
+    __slots__ = ("abandoned", "entry", "posted", "result")
 
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
-        self.verdict: Verdict = None
+        self.result: Result = None
         self.abandoned = False
         self.posted = new_event()
 
@@ -39,94 +46,110 @@ class Meter:
     def __init__(
         self,
         database: Database,
-        defaults: Limits,
-        counters: Counters,
+        settings: Settings,
+        flushes: Sequence[Callable[[], None]],
         backend_states: Callable[[], Mapping[str, str]],
     ) -> None:
         worker = uuid.uuid4().hex
-        self._writer, self._counters = Writer(database), counters
-        self._poster = BatchPoster(self._writer, defaults, worker)
+        self._connection, self._flushes = MeterConnection(database), flushes
+        self._poster = BatchPoster(self._connection, settings.limits, worker)
         self.heartbeat = Heartbeat(database, worker, backend_states)
-        self._queue: deque[_Ticket] = deque()
+        self._queue: deque[_Pending] = deque()
         self._wake, self._stopped = new_event(), new_event()
-        self._stopping = self.is_away = False
-        self._chores_due = 0.0
+        self._stopping = self.database_is_down = False
+        self._maintenance_due = 0.0
+        self._retention = Retention(database, settings.retention_days) if settings.retention_days else None
         in_background(self._run)
 
-    def admit(self, claim: AdmissionRequest | CountAdmissionRequest) -> Admission:
-        ticket = self._submit(claim)
+    def admit(self, request: AdmissionRequest | CountAdmissionRequest | ReservationRequest) -> Admission:
+        """After TooManyInFlight or FundsReserved, the same request may be made again."""
+        pending = self._submit(request)
         try:
-            if not ticket.posted.wait(_WAIT):
+            if not self._wait_for(pending):
                 raise DatabaseUnavailable("no answer in time")
-            if isinstance(ticket.verdict, GatewayError):
-                raise ticket.verdict
+            if isinstance(pending.result, GatewayError):
+                raise pending.result
         except BaseException as error:
-            # Unless it was plainly refused, the claim may have been committed, or may yet be.
-            ticket.abandoned = True
+            # Unless it was plainly refused, the request may have been committed, or may yet be.
+            pending.abandoned, pending.result = True, None  # the error's traceback refers to this frame
             refused = isinstance(error, GatewayError) and not isinstance(error, DatabaseUnavailable)
-            if isinstance(claim, AdmissionRequest) and not refused:
-                self._submit(Settlement(claim.id, claim.organisation, None))
+            if isinstance(request, AdmissionRequest) and not refused:
+                self._submit(Settlement(request.id, request.organisation, None))
             raise
-        assert ticket.verdict
-        return ticket.verdict
+        assert pending.result
+        return pending.result
 
     def settle(self, settlement: Settlement) -> bool:
         """Whether it is stored. If not, it is kept, and stored once the database is back."""
-        ticket = self._submit(settlement)
-        return ticket.posted.wait(_WAIT) and ticket.verdict is None
+        pending = self._submit(settlement)
+        return self._wait_for(pending) and pending.result is None
 
     def stop(self) -> None:
+        if self._retention:
+            self._retention.stop()
         self._stopping = True
         self._wake.set()
         self._stopped.wait(2)
 
-    def _submit(self, entry: Entry) -> _Ticket:
-        self._queue.append(ticket := _Ticket(entry))
+    def _wait_for(self, pending: _Pending) -> bool:
+        """A long queue or a busy worker is no reason to give up; only a failing database is."""
+        while not pending.posted.wait(_WAIT):
+            if self.database_is_down or self._stopped.is_set():
+                return False
+        return True
+
+    def _submit(self, entry: Entry) -> _Pending:
+        self._queue.append(pending := _Pending(entry))
         self._wake.set()
-        return ticket
+        return pending
 
     def _run(self) -> None:
         while self._queue or not self._stopping:
             if not self._queue:
-                self._wake.wait(max(self._chores_due - time.monotonic(), 0))
+                self._wake.wait(max(self._maintenance_due - time.monotonic(), 0))
                 self._wake.clear()
-            self._guarded(self._take_turn)
-        self._guarded(self._counters.flush)
+            self._guarded(self._step)
+        self._guarded(self._flush)
         self._guarded(self.heartbeat.leave)
-        self._writer.close()
+        self._connection.close()
         self._stopped.set()
+
+    def _flush(self) -> None:
+        for flush in self._flushes:
+            flush()
 
     def _guarded(self, work: Callable[[], None]) -> None:
         try:
             work()
-        except DatabaseUnavailable as away:
-            if not self.is_away:
-                log.error("The database is away: %s", away.reason)
-            self.is_away, self._chores_due = True, 0
-            self.heartbeat.hurry()  # the next turn finds out whether it is back
-            self._refuse_claims(away)
+        except DatabaseUnavailable as outage:
+            if not self.database_is_down:
+                log.error("The database is unavailable: %s", outage.reason)
+            self.database_is_down, self._maintenance_due = True, 0
+            self.heartbeat.hurry()  # the next step finds out whether it is back
+            self._fail_admissions(outage)
             time.sleep(_RETRY_AFTER)
         except Exception:
-            log.exception("Book-keeping failed")
-            self._refuse_claims(DatabaseUnavailable("see the log"))
+            log.exception("Metering failed")
+            self.database_is_down = True
+            self._fail_admissions(DatabaseUnavailable("see the log"))
             time.sleep(_RETRY_AFTER)
 
-    def _take_turn(self) -> None:
-        if time.monotonic() >= self._chores_due:
-            self._queue.extend(_Ticket(lost) for lost in self.heartbeat.beat())
-            self._counters.flush()
-            self._chores_due = time.monotonic() + _CHORES_EVERY
-            if self.is_away:
+    def _step(self) -> None:
+        if time.monotonic() >= self._maintenance_due:
+            self._queue.extend(_Pending(lost) for lost in self.heartbeat.beat())
+            self._flush()
+            self._maintenance_due = time.monotonic() + _MAINTENANCE_EVERY
+            if self.database_is_down:
                 log.warning("The database is back")
-                self.is_away = False
+                self.database_is_down = False
         taken = (self._queue.popleft() for _ in range(min(len(self._queue), _LARGEST_BATCH)))
-        if batch := [ticket for ticket in taken if not ticket.abandoned]:
+        if batch := [pending for pending in taken if not pending.abandoned]:
             self._post(batch)
 
-    def _post(self, batch: list[_Ticket]) -> None:
-        entries = [ticket.entry for ticket in batch]
+    def _post(self, batch: list[_Pending]) -> None:
+        entries = [pending.entry for pending in batch]
         try:
-            verdicts = self._writer.transact(functools.partial(self._poster.post, entries))
+            results = self._connection.transact(functools.partial(self._poster.post, entries))
         except DatabaseUnavailable:
             self._queue.extendleft(reversed(batch))
             raise
@@ -135,24 +158,24 @@ class Meter:
                 self._post_singly(batch)
                 return
             log.exception("The database refused %r", entries[0])
-            verdicts = [GatewayError("The gateway could not meter this request.")]
+            results = [GatewayError("The gateway could not meter this request.")]
             if isinstance(refused := entries[0], Settlement) and refused.record:
                 self._submit(Settlement(refused.id, refused.organisation, None))  # its slot must come back
-        for ticket, verdict in zip(batch, verdicts, strict=True):
-            ticket.verdict = verdict
-            ticket.posted.set()
+        for pending, result in zip(batch, results, strict=True):
+            pending.result = result
+            pending.posted.set()
 
-    def _post_singly(self, batch: list[_Ticket]) -> None:
+    def _post_singly(self, batch: list[_Pending]) -> None:
         self._queue.extendleft(reversed(batch))
         for _ in batch:
             self._post([self._queue.popleft()])
 
-    def _refuse_claims(self, away: DatabaseUnavailable) -> None:
-        """Claims are answered at once; settlements wait for the database."""
+    def _fail_admissions(self, outage: DatabaseUnavailable) -> None:
+        """Admissions fail at once; settlements wait for the database."""
         for _ in range(len(self._queue)):
-            ticket = self._queue.popleft()
-            if isinstance(ticket.entry, Settlement):
-                self._queue.append(ticket)
+            pending = self._queue.popleft()
+            if isinstance(pending.entry, Settlement):
+                self._queue.append(pending)
             else:
-                ticket.verdict = DatabaseUnavailable(away.reason)
-                ticket.posted.set()
+                pending.result = DatabaseUnavailable(outage.reason)
+                pending.posted.set()

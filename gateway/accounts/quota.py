@@ -1,30 +1,46 @@
-"""The rules of admission and settlement, on an organisation's running totals. No I/O."""
+"""The rules of admission and settlement, on the running totals of an organisation and its keys. No I/O."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 
-from gateway.accounts.clock import MINUTE, month_of
-from gateway.accounts.entries import Admission, AdmissionRequest, Rate, Record
+from gateway.accounts.clock import month_of
+from gateway.accounts.entries import Admission, AdmissionRequest, Rate, Record, ReservationRequest
+from gateway.accounts.rates import RateLimiter, RunningTotals
 from gateway.config import Limits
 from gateway.errors import Forbidden, OutOfFunds, RateLimited
 
 # The prompt is reserved for by estimate; this covers the estimate's error and the chat template.
 _PROMPT_MARGIN = 1.25
 _TEMPLATE_TOKENS = 32
+# A request waits for reserved funds sooner than have its answer capped below this.
+_USEFUL_ANSWER = 4096
+
+_ORGANISATION, _KEY = "Your organisation", "This key"
 
 
 class TooManyInFlight(RateLimited):
-    def __init__(self, limit: int) -> None:
-        super().__init__(f"Your organisation already has {limit} requests in flight, which is its limit.")
+    def __init__(self, limit: int, who: str = _ORGANISATION) -> None:
+        super().__init__(f"{who} already has {limit} requests in flight, which is its limit.")
+        self.by_key = who == _KEY
 
 
 class RateExceeded(RateLimited):
-    def __init__(self, what: str, limit: int, excess: float, rates: Admission) -> None:
+    def __init__(self, who: str, what: str, limit: int, excess: float, rates: Admission) -> None:
         wait = max(1, math.ceil(excess / limit * 60))
-        message = f"Your organisation's limit of {limit} {what} a minute is reached. Try again in {wait} s."
+        message = f"{who}'s limit of {limit} {what} a minute is reached. Try again in {wait} s."
         super().__init__(message, headers={"retry-after": str(wait)})
         self.rates = rates
+
+
+class FundsReserved(RateLimited):
+    """There is money left, and the request can start once a running one has ended."""
+
+    def __init__(self, fund: str) -> None:
+        message = f"{fund} is reserved by requests that are still running. Try again when one has ended."
+        super().__init__(message, headers={"retry-after": "1"})
 
 
 class Suspended(Forbidden):
@@ -32,156 +48,174 @@ class Suspended(Forbidden):
         super().__init__("Your organisation is suspended.")
 
 
+class Revoked(Forbidden):
+    def __init__(self) -> None:
+        super().__init__("This API key has been revoked.")
+
+
 class Unpriced(Forbidden):
     def __init__(self, model: str) -> None:
         super().__init__(f"The model {model} has no price, so it cannot be used on credit or a budget.")
 
 
-class Taken(msgspec.Struct):
-    """What an admitted request holds until it is settled."""
+class Hold(msgspec.Struct):
+    """What an admitted request has taken until it is settled."""
 
     key_id: str
     reserved: int
     tokens: int
+    admitted_at: int
 
 
-class Budget(msgspec.Struct):
-    """The monthly spending of a key or an organisation."""
-
-    monthly_budget: int | None
-    month: str
-    month_spent: int
-    reserved: int
-
-    def spent(self, now: int) -> int:
-        return self.month_spent if self.month >= month_of(now) else 0
-
-    def spend(self, cost: int, now: int) -> None:
-        self.month_spent, self.month = self.spent(now) + cost, max(self.month, month_of(now))
+class KeyTotals(RunningTotals):
+    revoked_at: int | None
 
 
-class KeyTotals(Budget):
-    id: str
-
-
-class Totals(Budget):
+class Totals(RunningTotals):
     name: str
     suspended: bool
-    concurrency: int | None
-    requests_per_minute: int | None
-    tokens_per_minute: int | None
     balance: int | None
-    in_flight: int
-    requests_used: float
-    tokens_used: float
-    counts_used: float
-    drained_at: int
+
+
+def spent_this_month(totals: Any, now: int) -> int:
+    return int(totals.month_spent) if totals.month >= month_of(now) else 0
 
 
 class Quota:
-    """One organisation at one moment. Per-minute limits are buckets that drain evenly, as Anthropic's do."""
+    """One organisation at one moment. A method that raises has taken nothing."""
 
     def __init__(self, totals: Totals, defaults: Limits, now: int) -> None:
         self.totals, self._now = totals, now
-        self.concurrency = totals.concurrency or defaults.concurrency
-        self.request_limit = totals.requests_per_minute or defaults.requests_per_minute
-        self.token_limit = totals.tokens_per_minute or defaults.tokens_per_minute
-        minutes = max(now - totals.drained_at, 0) / MINUTE
-        totals.drained_at = max(now, totals.drained_at)
-        totals.requests_used = max(totals.requests_used - minutes * self.request_limit, 0)
-        totals.counts_used = max(totals.counts_used - minutes * self.request_limit, 0)
-        totals.tokens_used = (
-            max(totals.tokens_used - minutes * self.token_limit, 0) if self.token_limit else 0
-        )
+        self.organisation = RateLimiter(totals, defaults, now)
 
-    def admit(self, claim: AdmissionRequest, key: KeyTotals | None) -> tuple[Admission, Taken]:
-        """Take what the request needs, or raise and take nothing."""
-        totals = self.totals
-        totals.tokens_used = max(totals.tokens_used, 0)  # estimates that had drained may have been given back
-        if totals.suspended:
-            raise Suspended
-        reserved, max_tokens = self._affordable(claim, key)
-        if totals.in_flight >= self.concurrency:
-            raise TooManyInFlight(self.concurrency)
-        if (excess := totals.requests_used + 1 - self.request_limit) > 0:
-            raise RateExceeded("requests", self.request_limit, excess, self.grant())
-        tokens = 0
-        if self.token_limit:
-            tokens = max(claim.prompt_tokens, 1)
+    def admit(self, request: AdmissionRequest, key: KeyTotals | None) -> tuple[Admission, Hold]:
+        self._check_allowed(key)
+        limiters = self._limiters(key)
+        reserved, max_tokens = self._affordable(request, key)
+        for who, limiter in limiters.items():
+            if limiter.concurrency and limiter.totals.in_flight >= limiter.concurrency:
+                raise TooManyInFlight(limiter.concurrency, who)
+        tokens = max(request.prompt_tokens, 1)
+        for who, limiter in limiters.items():
+            totals = limiter.totals
+            if (limit := limiter.request_limit) and (excess := totals.requests_used + 1 - limit) > 0:
+                raise RateExceeded(who, "requests", limit, excess, _rates(limiters.values()))
             # A prompt larger than the whole limit waits for an empty bucket, not for ever.
-            if (excess := totals.tokens_used + min(tokens, self.token_limit) - self.token_limit) > 0:
-                raise RateExceeded("tokens", self.token_limit, excess, self.grant())
-        totals.in_flight += 1
-        totals.requests_used += 1
-        totals.tokens_used += tokens
-        totals.reserved += reserved
-        if key:
-            key.reserved += reserved
-        return self.grant(max_tokens), Taken(claim.key_id, reserved, tokens)
+            if (limit := limiter.token_limit) and (
+                excess := totals.tokens_used + min(tokens, limit) - limit
+            ) > 0:
+                raise RateExceeded(who, "tokens", limit, excess, _rates(limiters.values()))
+        for limiter in limiters.values():
+            limiter.take(tokens)
+            limiter.totals.reserved += reserved
+        return _rates(limiters.values(), max_tokens), Hold(request.key_id, reserved, tokens, self._now)
 
-    def admit_count(self) -> Admission:
-        if (excess := self.totals.counts_used + 1 - self.request_limit) > 0:
-            rates = Admission(self._rate(self.request_limit, self.totals.counts_used))
-            raise RateExceeded("token counts", self.request_limit, excess, rates)
-        self.totals.counts_used += 1
-        return Admission(self._rate(self.request_limit, self.totals.counts_used))
+    def admit_count(self, key: KeyTotals | None) -> Admission:
+        limiters = self._limiters(key)
 
-    def release(self, taken: Taken, key: KeyTotals | None, *, reached_backend: bool) -> None:
-        totals = self.totals
-        totals.in_flight -= 1
-        totals.reserved -= taken.reserved
-        totals.tokens_used -= taken.tokens
-        if key:
-            key.reserved -= taken.reserved
-        if not reached_backend:
-            totals.requests_used = max(totals.requests_used - 1, 0)
+        def rates() -> Admission:
+            rate = _tightest(
+                each.rate(each.request_limit, each.totals.counts_used) for each in limiters.values()
+            )
+            assert rate
+            return Admission(rate)
 
-    def charge(self, record: Record, key: KeyTotals | None) -> None:
-        totals = self.totals
-        totals.tokens_used += record.input_tokens + record.output_tokens
-        if not record.cost:
-            return
-        totals.spend(record.cost, self._now)
-        if key:
-            key.spend(record.cost, self._now)
-        if totals.balance is not None:
-            totals.balance -= record.cost
+        for who, limiter in limiters.items():
+            if (limit := limiter.request_limit) and (excess := limiter.totals.counts_used + 1 - limit) > 0:
+                raise RateExceeded(who, "token counts", limit, excess, rates())
+        for limiter in limiters.values():
+            limiter.totals.counts_used += bool(limiter.request_limit)
+        return rates()
 
-    def grant(self, max_tokens: int | None = None) -> Admission:
-        tokens = self._rate(self.token_limit, self.totals.tokens_used) if self.token_limit else None
-        return Admission(self._rate(self.request_limit, self.totals.requests_used), tokens, max_tokens)
+    def reserve_more(self, request: ReservationRequest, hold: Hold, key: KeyTotals | None) -> Admission:
+        self._check_allowed(key)
+        kept = (hold.reserved if request.spent is None else request.spent) + request.fee
+        more, max_tokens = self._affordable(request, key, held=hold.reserved, kept=kept)
+        limiters = self._limiters(key).values()
+        for limiter in limiters:
+            limiter.totals.reserved += kept + more - hold.reserved
+        hold.reserved = kept + more
+        return _rates(limiters, max_tokens)
 
-    def _rate(self, limit: int, used: float) -> Rate:
-        return Rate(limit, max(int(limit - used), 0), self._now + math.ceil(used / limit * MINUTE))
+    def release(self, hold: Hold, key: KeyTotals | None, record: Record | None) -> None:
+        used = record.input_tokens + record.cache_write_tokens + record.output_tokens if record else None
+        for limiter in self._limiters(key).values():
+            limiter.give_back(hold.admitted_at, hold.tokens, used)
+            limiter.totals.reserved -= hold.reserved
 
-    def _affordable(self, claim: AdmissionRequest, key: KeyTotals | None) -> tuple[int, int | None]:
-        """The amount to reserve, and the longest answer that it covers."""
-        totals, price = self.totals, claim.price
-        funds = []  # what it is called, what is left of it, and how much of that running requests hold
-        if totals.balance is not None:
-            funds.append(("Your organisation's credit", totals.balance, totals.reserved))
-        for name, budget in (
-            ("Your organisation's monthly budget", totals),
-            ("This key's monthly budget", key),
-        ):
-            if budget and budget.monthly_budget is not None:
-                funds.append((name, budget.monthly_budget - budget.spent(self._now), budget.reserved))
-        if not funds:
+    def charge(self, cost: int, key: KeyTotals | None) -> None:
+        for totals in (self.totals, key):
+            if totals:
+                totals.month_spent = spent_this_month(totals, self._now) + cost
+                totals.month = max(totals.month, month_of(self._now))
+        if self.totals.balance is not None:
+            self.totals.balance -= cost
+
+    def _check_allowed(self, key: KeyTotals | None) -> None:
+        if key and key.revoked_at is not None:
+            raise Revoked
+        if self.totals.suspended:
+            raise Suspended
+
+    def _limiters(self, key: KeyTotals | None) -> dict[str, RateLimiter]:
+        own = {_KEY: RateLimiter(key, None, self._now)} if key else {}
+        return own | {_ORGANISATION: self.organisation}
+
+    def _funds(self, key: KeyTotals | None) -> list[tuple[str, int, int]]:
+        """For each: what it is called, what is left of it, and how much of that running requests hold."""
+        funds = []
+        if self.totals.balance is not None:
+            funds.append((f"{_ORGANISATION}'s credit", self.totals.balance, self.totals.reserved))
+        for who, totals in ((_ORGANISATION, self.totals), (_KEY, key)):
+            if totals and totals.monthly_budget is not None:
+                left = totals.monthly_budget - spent_this_month(totals, self._now)
+                funds.append((f"{who}'s monthly budget", left, totals.reserved))
+        return funds
+
+    def _affordable(
+        self,
+        request: AdmissionRequest | ReservationRequest,
+        key: KeyTotals | None,
+        held: int = 0,
+        kept: int = 0,
+    ) -> tuple[int, int | None]:
+        """The amount to reserve, and the longest answer that it covers.
+
+        A running request has `held` reserved, and needs `kept` besides the new amount.
+        """
+        if not (funds := self._funds(key)):
             return 0, None
-        if price is None:
-            raise Unpriced(claim.model)
-
-        prompt = price.cost(math.ceil(claim.prompt_tokens * _PROMPT_MARGIN) + _TEMPLATE_TOKENS, 0, 0)
-        least = prompt + price.cost(0, 0, claim.choices)
+        if (price := request.price) is None:
+            raise Unpriced(request.model)
+        prompt = price.cost(math.ceil(request.prompt_tokens * _PROMPT_MARGIN) + _TEMPLATE_TOKENS, 0, 0)
+        least = kept + prompt + price.cost(0, 0, request.choices)
         if not least:
             return 0, None
-        for name, left, _ in funds:
-            if left < least:
-                raise OutOfFunds(f"{name} is {'used up' if left <= 0 else 'too low for this prompt'}.")
-        free, name = min((left - held, name) for name, left, held in funds)
+        left, fund = min((left, fund) for fund, left, _ in funds)
+        if left < least:
+            raise OutOfFunds(f"{fund} is {'used up' if left <= kept else 'too low for this prompt'}.")
+        free, fund = min((left - reserved + held, fund) for fund, left, reserved in funds)
         if free < least:
-            raise OutOfFunds(f"{name} is all reserved by requests that are still running.", retry=True)
+            raise FundsReserved(fund)
         if not price.output:
             return prompt, None
-        max_tokens = min(claim.max_tokens, price.output_for(free - prompt) // claim.choices)
-        return prompt + price.cost(0, 0, max_tokens * claim.choices), max_tokens
+
+        alone, now = (price.output_for(amount - kept - prompt) // request.choices for amount in (left, free))
+        max_tokens = request.max_tokens
+        if now < max_tokens:
+            useful = min(max_tokens, _USEFUL_ANSWER, alone)
+            if now < useful:
+                raise FundsReserved(fund)
+            max_tokens = max(now // 2, useful)  # the other half is for requests beside it
+        return prompt + price.cost(0, 0, max_tokens * request.choices), max_tokens
+
+
+def _tightest(rates: Iterable[Rate | None]) -> Rate | None:
+    return min(filter(None, rates), key=lambda rate: rate.remaining, default=None)
+
+
+def _rates(limiters: Iterable[RateLimiter], max_tokens: int | None = None) -> Admission:
+    requests = _tightest(each.rate(each.request_limit, each.totals.requests_used) for each in limiters)
+    tokens = _tightest(each.rate(each.token_limit, each.totals.tokens_used) for each in limiters)
+    assert requests  # an organisation always has this limit
+    return Admission(requests, tokens, max_tokens)

@@ -1,161 +1,182 @@
-"""Reads the books, as plain data for the API, the CLI and the console: ISO times, money as decimal text."""
+"""Reads organisations, keys, credit and usage. Queries about one organisation take turns with others'."""
 
+import dataclasses
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec.structs import asdict
-from sqlalchemy import ColumnElement, Connection, Select, case, func, select
+from sqlalchemy import ColumnElement, Select, func, select
 
 from gateway import jsontext
-from gateway.accounts import clock
+from gateway.accounts import clock, names, views
 from gateway.accounts.batch import SELECT_TOTALS
 from gateway.accounts.database import Database
-from gateway.accounts.directory import LIMITS, find_organisation, fold
-from gateway.accounts.entries import Record
+from gateway.accounts.directory import find_organisation
 from gateway.accounts.heartbeat import LEASE
-from gateway.accounts.quota import Budget, Quota, Totals
-from gateway.accounts.tables import hourly, keys, ledger, organisations, usage, workers
+from gateway.accounts.quota import Totals
+from gateway.accounts.records import RecordColumns, read_columns, record_views, records_query
+from gateway.accounts.sums import GROUPS, Scope, Sums, sum_view, sums_query, timelines_query
+from gateway.accounts.tables import changes, keys, ledger, organisations, refusals, usage, workers
+from gateway.accounts.views import RECORD_FIELDS, View, record_view
 from gateway.config import Limits
 from gateway.errors import InvalidRequest
-from gateway.money import format_amount
 
-View = dict[str, Any]
-
-GROUPS: dict[str, ColumnElement[Any]] = {
-    "organisation": hourly.c.organisation,
-    "key": hourly.c.key_id,
-    "model": hourly.c.model,
-    "day": hourly.c.hour - hourly.c.hour % clock.DAY,
-    "hour": hourly.c.hour,
-}
-_PAGE = 2000
-_SEARCHED_AT_ONCE = 50_000
-
-
-@dataclass(frozen=True, slots=True)
-class Scope:
-    """Which requests to look at, by when they started: `since` included, `until` not."""
-
-    organisation: str | None = None
-    key: str | None = None
-    model: str | None = None
-    since: int | None = None
-    until: int | None = None
-
-
-class Sums(NamedTuple):
-    """Of many records, in the tables' own units. The times are those of the answered requests."""
-
-    requests: int = 0
-    answered: int = 0
-    input_tokens: int = 0
-    cached_tokens: int = 0
-    output_tokens: int = 0
-    cost: int = 0
-    first_token_ms: int = 0
-    duration_ms: int = 0
-
+__all__ = ["GROUPS", "Reports", "Scope", "Sums", "Timeline", "View", "record_view", "worst_state"]
 
 Timeline = dict[int, Sums]  # by the start of each step
 
+_PAGE = 2000
+_SEARCHED_AT_ONCE = 50_000
+_ORGANISATION_NAME = organisations.c.name.label("organisation_name")
+
 
 class Reports:
+    """An organisation is given by its name, as a person would type it, or by its `id`."""
+
     def __init__(self, database: Database, defaults: Limits) -> None:
         self._database, self._defaults = database, defaults
 
-    def organisations(self, containing: str = "", limit: int | None = None) -> list[View]:
-        query = SELECT_TOTALS.order_by(organisations.c.folded_name).limit(limit)
+    def organisations(self, containing: str = "", limit: int | None = None, offset: int = 0) -> list[View]:
+        searched = organisations.c.search_name
+        query = SELECT_TOTALS.order_by(searched, organisations.c.name).limit(limit).offset(offset)
+        if not names.is_one_line(containing):
+            raise InvalidRequest(f"Search for one line of at most {names.LONGEST_NAME} printable characters.")
         if containing:
-            query = query.where(organisations.c.folded_name.contains(fold(containing), autoescape=True))
-        return [self._organisation_view(row) for row in self._rows(query)]
+            query = query.where(searched.contains(names.search_form(containing), autoescape=True))
+        return [views.organisation_view(Totals(*row), self._defaults) for row in self._rows(query)]
 
-    def organisation(self, name: str) -> View:
-        return self._organisation_view(
-            self._rows(SELECT_TOTALS.where(organisations.c.name == self._name(name)))[0]
-        )
+    def organisation(self, name: str | None = None, *, id: str | None = None) -> View:
+        id = self._id(name, id)
+        [row] = self._rows(SELECT_TOTALS.where(organisations.c.id == id), id)
+        return views.organisation_view(Totals(*row), self._defaults)
 
     def own_limits(self, name: str) -> View:
         """As they were set: None where the deployment's default applies."""
-        row = self._database.read(lambda connection: find_organisation(connection, name))
-        limits = {limit: getattr(row, limit) for limit in LIMITS}
-        return limits | {"monthly_budget": _amount(row.monthly_budget)}
+        return views.own_limits_view(self._database.read(lambda c: find_organisation(c, name)))
 
-    def keys(self, organisation: str | None = None) -> list[View]:
-        query = select(keys).order_by(keys.c.organisation, keys.c.created_at)
-        if organisation is not None:
-            query = query.where(keys.c.organisation == self._name(organisation))
-        return [_key_view(row) for row in self._rows(query)]
+    def keys(
+        self, name: str | None = None, *, id: str | None = None, limit: int | None = None, offset: int = 0
+    ) -> list[View]:
+        query = select(keys, _ORGANISATION_NAME).join(organisations).limit(limit).offset(offset)
+        if (id := self._id(name, id)) is not None:
+            query = query.where(keys.c.organisation == id)
+        query = query.order_by(organisations.c.name, keys.c.created_at, keys.c.id)
+        return [views.key_view(row) for row in self._rows(query)]
 
-    def ledger(self, organisation: str, limit: int | None = None, *, charges: bool = True) -> Iterator[View]:
+    def ledger(
+        self,
+        name: str | None = None,
+        limit: int | None = None,
+        *,
+        id: str | None = None,
+        charges: bool = True,
+        before: int | None = None,
+    ) -> Iterator[View]:
         """Newest first; without `charges`, only what operators entered."""
-        query = select(ledger).where(ledger.c.organisation == self._name(organisation))
+        query = select(ledger).where(ledger.c.organisation == self._id(name, id))
         if not charges:
             query = query.where(ledger.c.generation_id.is_(None))
-        for row in self._newest_first(query, ledger.c.id, limit):
-            yield {
-                "time": clock.iso(row.created_at),
-                "amount": format_amount(row.amount),
-                "generation_id": row.generation_id,
-                "note": row.note,
-            }
+        return map(views.ledger_view, self._newest_first(query, ledger.c.id, limit, before))
 
-    def record(self, id: str, organisation: str | None = None) -> View | None:
+    def changes(
+        self,
+        name: str | None = None,
+        limit: int | None = None,
+        *,
+        id: str | None = None,
+        before: int | None = None,
+    ) -> Iterator[View]:
+        """Newest first."""
+        query = select(changes, _ORGANISATION_NAME).join(organisations)
+        if (id := self._id(name, id)) is not None:
+            query = query.where(changes.c.organisation == id)
+        return map(views.change_view, self._newest_first(query, changes.c.id, limit, before))
+
+    def record(self, id: str, organisation_id: str | None = None) -> View | None:
         """One record, by its generation id or the id of its reply."""
-        id = id.strip().lower().removeprefix("msg_").removeprefix("chatcmpl-")
+        id = id.strip().lower().rpartition("_")[2].removeprefix("chatcmpl-")
         if not (id.isascii() and id.isalnum()):
             return None
-        query = self._within(select(usage).where(usage.c.id == id), usage, Scope(organisation))
-        return next((_record_view(row._asdict()) for row in self._rows(query)), None)
+        query = records_query(Scope(organisation_id=organisation_id)).where(usage.c.id == id)
+        return next(record_views(self._columns(query, RECORD_FIELDS, organisation_id)), None)
 
-    def records(self, scope: Scope, limit: int | None = None) -> Iterator[View]:
+    def records(self, scope: Scope, limit: int | None = None, before: str | None = None) -> Iterator[View]:
         """Newest first, read a page at a time."""
-        query = self._within(select(usage), usage, scope)
-        if scope.since is not None:
-            query = query.where(usage.c.id >= clock.first_id_at(scope.since))
-        if scope.until is not None:
-            query = query.where(usage.c.id < clock.first_id_at(scope.until))
-        return (_record_view(row._asdict()) for row in self._newest_first(query, usage.c.id, limit))
+        for page in self.record_pages(scope, RECORD_FIELDS, limit, before):
+            yield from record_views(page)
+
+    def record_pages(
+        self, scope: Scope, fields: Sequence[str], limit: int | None = None, before: str | None = None
+    ) -> Iterator[RecordColumns]:
+        """Newest first. `fields` must include generation_id."""
+        scope = self._resolved(scope)
+        for size in _page_sizes(limit):
+            page = self._columns(records_query(scope, before).limit(size), fields, scope.organisation_id)
+            if not page:
+                return
+            before, is_last = page["generation_id"][-1], len(page["generation_id"]) < size
+            yield page
+            if is_last:
+                return
 
     def page_of_records(
         self, scope: Scope, size: int, before: str | None = None, *, only_failed: bool = False
     ) -> tuple[list[View], str | None]:
         """Newest first, and the `before` of the next page.
 
-        No index finds a model or a failure, so one page searches only so many records, and may be short.
+        No index finds a key, model, user or failure, so a page searches a bounded number and may be short.
         """
-        indexed = self._within(select(usage), usage, Scope(scope.organisation)).order_by(usage.c.id.desc())
-        if before:
-            indexed = indexed.where(usage.c.id < before)
-        query, end = self._within(indexed, usage, Scope(key=scope.key, model=scope.model)), None
+        scope = self._resolved(scope)
+        indexed = dataclasses.replace(scope, key=None, model=None, user=None)
+        query, end = records_query(scope, before), None
         if only_failed:
             query = query.where(usage.c.outcome != "ok")
-        if only_failed or scope.key or scope.model:
-            for (end,) in self._rows(
-                indexed.with_only_columns(usage.c.id).offset(_SEARCHED_AT_ONCE).limit(1)
-            ):
+        if only_failed or indexed != scope:
+            for (end,) in self._rows(records_query(indexed, before).offset(_SEARCHED_AT_ONCE).limit(1)):
                 query = query.where(usage.c.id >= end)
-        rows = self._rows(query.limit(size + 1))
-        views = [_record_view(row._asdict()) for row in rows[:size]]
-        return views, rows[size - 1].id if len(rows) > size else end
+        found = list(record_views(self._columns(query.limit(size + 1), RECORD_FIELDS, scope.organisation_id)))
+        return found[:size], found[size - 1]["generation_id"] if len(found) > size else end
 
-    def sums(self, scope: Scope, by: Sequence[str] = ()) -> list[View]:
-        """A row for each combination of the named GROUPS; with none, one row for everything."""
-        groups = [GROUPS[name].label(name) for name in by]
-        return [_sum_view(row, by) for row in self._rows(self._summing(scope, *groups).order_by(*groups))]
+    def sums(
+        self,
+        scope: Scope,
+        by: Sequence[str] = (),
+        *,
+        sort: str | None = None,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[View]:
+        """A row for each combination of the named GROUPS; with none, one row for everything.
 
-    def timelines(self, scope: Scope, by: str, step: int, most: int) -> dict[str | None, Timeline]:
-        """Of the `most` members of one of the GROUPS with most requests, and under None of all the rest."""
-        start = (hourly.c.hour - hourly.c.hour % step).label("start")
-        steps = self._summing(scope, start, GROUPS[by].label("member")).cte()  # the one pass over the hours
-        busiest = select(steps.c.member).group_by(steps.c.member).order_by(func.sum(steps.c.requests).desc())
-        groups = steps.c.start, case((steps.c.member.in_(busiest.limit(most)), steps.c.member)).label("name")
-        query = select(*groups, *(func.sum(steps.c[name]) for name in Sums._fields)).group_by(*groups)
+        `sort` is a field of Sums, whose highest comes first.
+        """
+        scope = self._resolved(scope)
+        query = sums_query(scope, by, sort).limit(limit).offset(offset)
+        return [sum_view(row, by) for row in self._rows(query, scope.organisation_id)]
+
+    def timelines(
+        self, scope: Scope, by: str, step: int, most: int, rank_by: str = "requests"
+    ) -> dict[str | None, Timeline]:
+        """Of the top `most` members of one of the GROUPS, and under None of all the rest."""
         timelines: defaultdict[str | None, Timeline] = defaultdict(dict)
-        for moment, name, *sums in self._rows(query):
+        for moment, name, *sums in self._rows(
+            timelines_query(self._resolved(scope), by, step, most, rank_by)
+        ):
             timelines[name][moment] = Sums(*map(int, sums))
         return dict(timelines)
+
+    def refusals(self, scope: Scope) -> list[View]:
+        """Counts by organisation and reason, highest first. Callers who were not known have None."""
+        scope = self._resolved(scope)
+        count = func.sum(refusals.c["count"]).label("total")
+        query = select(organisations.c.name, refusals.c.reason, count).where(*scope.hours(refusals))
+        query = query.outerjoin_from(refusals, organisations, organisations.c.id == refusals.c.organisation)
+        if scope.organisation_id is not None:
+            query = query.where(refusals.c.organisation == scope.organisation_id)
+        groups = organisations.c.name, refusals.c.reason
+        rows = self._rows(query.group_by(*groups).order_by(count.desc(), *groups), scope.organisation_id)
+        return [{"organisation": name, "reason": reason, "count": int(total)} for name, reason, total in rows]
 
     def backend_states(self) -> list[dict[str, str]]:
         """For each living worker, every back end's state as it sees it."""
@@ -170,58 +191,28 @@ class Reports:
                 health[backend][state] += 1
         return health
 
-    def _summing(self, scope: Scope, *groups: ColumnElement[Any]) -> Select[Any]:
-        if any(moment and moment % clock.HOUR for moment in (scope.since, scope.until)):
-            raise InvalidRequest("Usage is summed by the hour: give a date or a whole hour (UTC).")
-        totals = [func.coalesce(func.sum(hourly.c[name]), 0).label(name) for name in Sums._fields]
-        query = self._within(select(*groups, *totals).group_by(*groups), hourly, scope)
-        if scope.since is not None:
-            query = query.where(hourly.c.hour >= scope.since)
-        if scope.until is not None:
-            query = query.where(hourly.c.hour < scope.until)
-        return query
+    def _rows(self, query: Select[Any], party: str | None = None) -> Sequence[Any]:
+        return self._database.read(lambda connection: connection.execute(query).all(), party=party)
 
-    def _rows(self, query: Select[Any]) -> Sequence[Any]:
-        def read(connection: Connection) -> Sequence[Any]:
-            return connection.execute(query).all()
+    def _columns(self, query: Select[Any], fields: Sequence[str], party: str | None) -> RecordColumns:
+        return self._database.read(functools.partial(read_columns, query=query, fields=fields), party=party)
 
-        return self._database.read(read)
-
-    def _newest_first(self, query: Select[Any], id: ColumnElement[Any], limit: int | None) -> Iterator[Any]:
-        page = query = query.order_by(id.desc())
-        while limit is None or limit > 0:
-            rows = self._rows(page.limit(min(limit or _PAGE, _PAGE)))
-            yield from rows
-            if len(rows) < _PAGE:
+    def _newest_first(
+        self, query: Select[Any], id: ColumnElement[Any], limit: int | None, before: int | None
+    ) -> Iterator[Any]:
+        for size in _page_sizes(limit):
+            page = query if before is None else query.where(id < before)
+            yield from (rows := self._rows(page.order_by(id.desc()).limit(size)))
+            if len(rows) < size:
                 return
-            page, limit = query.where(id < rows[-1].id), limit and limit - _PAGE
+            before = rows[-1].id
 
-    def _name(self, organisation: str) -> str:
-        return str(self._database.read(lambda connection: find_organisation(connection, organisation)).name)
+    def _id(self, name: str | None, id: str | None) -> str | None:
+        return id if name is None else str(self._database.read(lambda c: find_organisation(c, name)).id)
 
-    def _within(self, query: Select[Any], table: Any, scope: Scope) -> Select[Any]:
-        organisation = None if scope.organisation is None else self._name(scope.organisation)
-        for column, wanted in (("organisation", organisation), ("key_id", scope.key), ("model", scope.model)):
-            if wanted is not None:
-                query = query.where(table.c[column] == wanted)
-        return query
-
-    def _organisation_view(self, row: Any) -> View:
-        now = clock.now()
-        totals = Totals(*row)
-        quota = Quota(totals, self._defaults, now)
-        return {
-            "name": totals.name,
-            "state": "suspended" if totals.suspended else "active",
-            "concurrency": quota.concurrency,
-            "requests_per_minute": quota.request_limit,
-            "tokens_per_minute": quota.token_limit,
-            "in_flight": totals.in_flight,
-            "balance": _amount(totals.balance),
-            "reserved": format_amount(totals.reserved),
-            "monthly_budget": _amount(totals.monthly_budget),
-            "month_spent": format_amount(totals.spent(now)),
-        }
+    def _resolved(self, scope: Scope) -> Scope:
+        id = self._id(scope.organisation, scope.organisation_id)
+        return dataclasses.replace(scope, organisation=None, organisation_id=id)
 
 
 def worst_state(seen: Counter[str]) -> str:
@@ -229,52 +220,7 @@ def worst_state(seen: Counter[str]) -> str:
     return next((state for state in ("unreachable", "failing", "up", "disabled") if seen[state]), "unknown")
 
 
-def record_view(record: Record) -> View:
-    return _record_view(asdict(record))
-
-
-def _record_view(view: View) -> View:
-    view["started_at"] = clock.iso(view["started_at"])
-    view["cost"] = format_amount(view["cost"])
-    view["masked"] = jsontext.ANY.decode(view["masked"]) if view["masked"] else {}
-    return {"generation_id": view.pop("id")} | view
-
-
-def _key_view(key: Any) -> View:
-    now = clock.now()
-    expired = key.expires_at is not None and key.expires_at <= now
-    return {
-        "id": key.id,
-        "organisation": key.organisation,
-        "name": key.name,
-        "ends_with": key.hint,
-        "state": "revoked" if key.revoked_at else "expired" if expired else "active",
-        "created_at": clock.iso(key.created_at),
-        "expires_at": key.expires_at and clock.iso(key.expires_at),
-        "models": key.models and jsontext.ANY.decode(key.models),
-        "monthly_budget": _amount(key.monthly_budget),
-        "month_spent": format_amount(Budget(key.monthly_budget, key.month, key.month_spent, 0).spent(now)),
-    }
-
-
-def _sum_view(row: Any, by: Sequence[str]) -> View:
-    view = {name: getattr(row, name) for name in by}
-    if "day" in view:
-        view["day"] = clock.iso(view["day"])[:10]
-    if "hour" in view:
-        view["hour"] = clock.iso(view["hour"])
-    answered = int(row.answered)
-    return view | {
-        "requests": int(row.requests),
-        "failed": int(row.requests) - answered,
-        "input_tokens": int(row.input_tokens),
-        "cached_tokens": int(row.cached_tokens),
-        "output_tokens": int(row.output_tokens),
-        "cost": format_amount(int(row.cost)),
-        "mean_first_token_ms": int(row.first_token_ms) // answered if answered else None,
-        "mean_duration_ms": int(row.duration_ms) // answered if answered else None,
-    }
-
-
-def _amount(amount: int | None) -> str | None:
-    return None if amount is None else format_amount(amount)
+def _page_sizes(limit: int | None) -> Iterator[int]:
+    while limit is None or limit > 0:
+        yield min(limit or _PAGE, _PAGE)
+        limit = limit and limit - _PAGE

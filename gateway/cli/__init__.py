@@ -14,7 +14,7 @@ from gateway.cli.root import Root
 if TYPE_CHECKING:
     from gateway.config import Settings
 
-_COMMANDS = ("orgs", "keys", "credit", "usage", "db", "doctor", "connect")
+_COMMANDS = ("orgs", "keys", "credit", "usage", "changes", "db", "doctor", "connect")
 
 main = Root(
     "gateway",
@@ -22,6 +22,7 @@ main = Root(
     Deployment,
     help="The Anthropic Messages API on any OpenAI-compatible model server.",
 )
+click.version_option(package_name="messages-gateway", message="messages-gateway %(version)s")(main)
 
 
 def flask_commands(name: str, settings: "Settings", url_prefix: str) -> click.Command:

@@ -6,9 +6,8 @@ import click
 
 from gateway.cli import output
 from gateway.cli.deployment import Deployment
-from gateway.cli.parameters import AMOUNT, json_option
+from gateway.cli.parameters import json_option
 from gateway.jsontext import encode
-from gateway.money import format_amount
 
 _ENTRIES_ON_A_SCREEN = 20
 _COLUMNS = {"time": "time", "amount": "amount", "generation_id": "generation id", "note": "note"}
@@ -21,23 +20,34 @@ def credit() -> None:
 
 @credit.command(context_settings={"ignore_unknown_options": True})  # -5 is an amount, not an option
 @click.argument("org")
-@click.argument("amount", type=AMOUNT)
+@click.argument("amount")
 @click.option("--note", default="", help="Kept in the ledger, such as an invoice number.")
+@click.option(
+    "--idempotency-key", metavar="TEXT", help="Add nothing if this was given before, as when retrying."
+)
 @json_option
 @click.pass_obj
-def add(deployment: Deployment, org: str, amount: int, note: str, as_json: bool) -> None:
+def add(deployment: Deployment, /, org: str, as_json: bool, **fields: str | None) -> None:
     """Add credit, or take some back with a negative amount.
 
     The first entry makes an organisation prepaid: from then on it is served only while it has credit,
     and only by models that have a price.
     """
-    accounts = deployment.accounts_with(org)
-    balance = format_amount(accounts.directory.add_credit(org, amount, note))
-    name = accounts.reports.organisation(org)["name"]
+    added = deployment.admin_for(org).add_credit(org, **fields)
     if as_json:
-        output.print_json({"organisation": name, "amount": format_amount(amount), "balance": balance})
+        output.print_json(added)
     else:
-        print(f"The balance of {name} is now {balance}.")
+        remark = "That was added before. " if added["repeated"] else ""
+        print(f"{remark}The balance of {added['organisation']} is now {added['balance']}.")
+
+
+@credit.command()
+@click.argument("org")
+@json_option
+@click.pass_obj
+def end(deployment: Deployment, org: str, as_json: bool) -> None:
+    """Write off an organisation's balance, and serve it without credit again."""
+    output.print_one(deployment.admin().end_prepaid(org), as_json)
 
 
 @credit.command()
@@ -53,19 +63,19 @@ def add(deployment: Deployment, org: str, amount: int, note: str, as_json: bool)
 @click.pass_obj
 def show(deployment: Deployment, org: str, limit: int | None, no_charges: bool, as_json: bool) -> None:
     """Show an organisation's balance and its ledger, newest first."""
-    reports = deployment.accounts().reports
-    found = reports.organisation(org)
+    admin = deployment.admin()
+    found = admin.organisation(org)
     summary = {"organisation": found["name"], "balance": found["balance"], "reserved": found["reserved"]}
     if as_json:
         opening = encode(summary).decode().removesuffix("}") + ',"ledger":['
-        output.print_json_list(reports.ledger(org, limit, charges=not no_charges), opening, "]}")
+        output.print_json_list(admin.ledger(org, limit=limit, charges=not no_charges), opening, "]}")
     elif found["balance"] is None:
-        print(f"{found['name']} is not prepaid: it has never been given credit.")
+        print(f"{found['name']} is not prepaid.")
     else:
         output.print_fields(summary)
         print()
         shown = _ENTRIES_ON_A_SCREEN if limit is None else limit
-        entries = reports.ledger(org, shown + 1, charges=not no_charges)
+        entries = admin.ledger(org, limit=shown + 1, charges=not no_charges)
         output.print_table(itertools.islice(entries, shown), _COLUMNS, if_empty="No entries shown.")
         if next(entries, None):
             click.echo("There are older entries; --limit shows more.", err=True)

@@ -7,6 +7,7 @@ import click
 
 if TYPE_CHECKING:
     from gateway.accounts import Accounts
+    from gateway.accounts.administration import Administration
     from gateway.config import Settings
 
 
@@ -64,15 +65,19 @@ class Deployment:
             )
         return self._accounts
 
-    def accounts_with(self, organisation: str, *, create: bool = False) -> "Accounts":
+    def admin(self, *, create: bool = False) -> "Administration":
+        return self.accounts(create=create).administration("cli")
+
+    def admin_for(self, organisation: str, *, create: bool = False) -> "Administration":
         """For a change to an organisation. The default one exists as soon as anybody needs it."""
-        from gateway.accounts.directory import DEFAULT_ORGANISATION, fold
+        from gateway.accounts.directory import DEFAULT_ORGANISATION
+        from gateway.accounts.names import fold
 
         is_default = fold(organisation) == DEFAULT_ORGANISATION
         accounts = self.accounts(create=create and is_default)
         if is_default:
             accounts.directory.ensure_organisation(DEFAULT_ORGANISATION)
-        return accounts
+        return self.admin()
 
     def close(self) -> None:
         if self._accounts:

@@ -1,10 +1,12 @@
 """`gateway keys`."""
 
+from typing import Any
+
 import click
 
 from gateway.cli import output
 from gateway.cli.deployment import Deployment
-from gateway.cli.parameters import AMOUNT, DATE, json_option
+from gateway.cli.parameters import given_fields, json_option, limit_options, options
 
 _COLUMNS = {
     "id": "id",
@@ -14,9 +16,42 @@ _COLUMNS = {
     "state": "state",
     "expires_at": "expires",
     "models": "models",
+    "concurrency": "concurrency",
+    "requests_per_minute": "requests/min",
+    "tokens_per_minute": "tokens/min",
     "monthly_budget": "budget",
     "month_spent": "this month",
 }
+_key_options = options(
+    click.option("--name", help="Whose it is or what it is for, to tell it from others."),
+    click.option(
+        "--expires", metavar="DATE", help="When it stops working: 2030-01-31 (00:00 UTC) or an ISO time."
+    ),
+    click.option(
+        "--model",
+        "models",
+        metavar="PATTERN",
+        multiple=True,
+        help="Allow only these: `qwen*`. May be repeated.",
+    ),
+    limit_options,
+    json_option,
+)
+
+
+def _show_once(made: dict[str, Any], as_json: bool, verb: str) -> None:
+    if as_json:
+        output.print_json(made)
+    else:
+        click.echo(
+            f"{verb} {made['id']} for {made['organisation']}. The key is shown only this once.", err=True
+        )
+        print(made["key"])
+
+
+def _refuse_the_settings_key(deployment: Deployment, id_or_key: str) -> None:
+    if id_or_key == deployment.settings.api_key:
+        raise click.ClickException("That key is the setting GATEWAY_API_KEY: change it there, and restart.")
 
 
 @click.group()
@@ -26,37 +61,17 @@ def keys() -> None:
 
 @keys.command()
 @click.argument("org")
-@click.option("--name", default="", help="What the key is for, to tell it from others.")
-@click.option("--expires", type=DATE, help="When it stops working: 2030-01-31 (00:00 UTC) or an ISO time.")
-@click.option(
-    "--model", "models", metavar="PATTERN", multiple=True, help="Allow only these: `qwen*`. May be repeated."
-)
-@click.option("--monthly-budget", type=AMOUNT, help="The most it may spend in a calendar month (UTC).")
-@json_option
+@_key_options
 @click.pass_obj
-def create(
-    deployment: Deployment,
-    org: str,
-    name: str,
-    expires: int | None,
-    models: tuple[str, ...],
-    monthly_budget: int | None,
-    as_json: bool,
-) -> None:
+def create(deployment: Deployment, /, org: str, as_json: bool, **fields: Any) -> None:
     """Make a key, and print it this once.
 
-    Only the key goes to stdout. The organisation `default` is made if it is not there yet.
+    Only the key goes to stdout. Its limits apply besides the organisation's. The organisation `default` is
+    made if it is not there yet.
     """
-    accounts = deployment.accounts_with(org, create=True)
-    id, key = accounts.directory.create_key(
-        org, name=name, expires_at=expires, models=models, monthly_budget=monthly_budget
+    _show_once(
+        deployment.admin_for(org, create=True).create_key(org, **given_fields(fields)), as_json, "Made"
     )
-    made = next(row for row in accounts.reports.keys(org) if row["id"] == id)
-    if as_json:
-        output.print_json({"key": key} | made)
-    else:
-        click.echo(f"Made {id} for {made['organisation']}. The key is shown only this once.", err=True)
-        print(key)
 
 
 @keys.command("list")
@@ -65,7 +80,7 @@ def create(
 @click.pass_obj
 def list_all(deployment: Deployment, org: str | None, as_json: bool) -> None:
     """List the keys of one organisation, or of all."""
-    rows = deployment.accounts().reports.keys(org)
+    rows = deployment.admin().keys(org)
     if as_json:
         output.print_json_list(rows)
     else:
@@ -78,16 +93,35 @@ def list_all(deployment: Deployment, org: str | None, as_json: bool) -> None:
 @json_option
 @click.pass_obj
 def revoke(deployment: Deployment, id_or_key: str, as_json: bool) -> None:
-    """Revoke a key for good, by its id or by the key itself.
-
-    Every worker refuses it within 5 seconds.
-    """
-    if id_or_key == deployment.settings.api_key:
-        raise click.ClickException("That key is the setting GATEWAY_API_KEY: change it there, and restart.")
-    accounts = deployment.accounts()
-    id = accounts.directory.revoke_key(id_or_key)
-    revoked = next(row for row in accounts.reports.keys(None) if row["id"] == id)
+    """Revoke a key for good, by its id or by the key itself."""
+    _refuse_the_settings_key(deployment, id_or_key)
+    revoked = deployment.admin().revoke_key(id_or_key)
     if as_json:
         output.print_json(revoked)
     else:
-        print(f"Revoked {id} of {revoked['organisation']}.")
+        print(f"Revoked {revoked['id']} of {revoked['organisation']}.")
+
+
+@keys.command("set")
+@click.argument("id")
+@_key_options
+@click.pass_obj
+def set_fields(deployment: Deployment, /, id: str, as_json: bool, **fields: Any) -> None:
+    """Change a key's name, expiry, models or limits.
+
+    The word `none` removes an expiry, a list of models or a limit.
+    """
+    output.print_one(deployment.admin().update_key(id, **given_fields(fields, required=True)), as_json)
+
+
+@keys.command()
+@click.argument("id_or_key", metavar="ID-OR-KEY")
+@json_option
+@click.pass_obj
+def rotate(deployment: Deployment, id_or_key: str, as_json: bool) -> None:
+    """Replace a key's secret, and print the new one this once.
+
+    The old one stops working within 3 seconds. The key keeps its id, its limits and what it has spent.
+    """
+    _refuse_the_settings_key(deployment, id_or_key)
+    _show_once(deployment.admin().rotate_key(id_or_key), as_json, "Rotated")

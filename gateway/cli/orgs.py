@@ -1,21 +1,13 @@
 """`gateway orgs`."""
 
-from collections.abc import Callable
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from gateway.cli import output
 from gateway.cli.deployment import Deployment
-from gateway.cli.parameters import AMOUNT, NUMBER, json_option
+from gateway.cli.parameters import given_fields, json_option, limit_options
 
-_LIMITS = {
-    "--concurrency": (NUMBER, "Requests in flight at once."),
-    "--requests-per-minute": (NUMBER, "Requests a minute."),
-    "--tokens-per-minute": (NUMBER, "Tokens a minute."),
-    "--monthly-budget": (AMOUNT, "The most it may spend in a calendar month (UTC)."),
-}
 _COLUMNS = {
     "name": "name",
     "state": "state",
@@ -29,15 +21,8 @@ _COLUMNS = {
 }
 
 
-def _limit_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for flag, (kind, help) in reversed(_LIMITS.items()):
-        command = click.option(flag, type=kind.or_none(), metavar=kind.name.upper(), help=help)(command)
-    return command
-
-
-def _show(deployment: Deployment, name: str, as_json: bool) -> None:
-    organisation = deployment.accounts().reports.organisation(name)
-    (output.print_json if as_json else output.print_fields)(organisation)
+def _update(deployment: Deployment, organisation: str, as_json: bool, /, **fields: Any) -> None:
+    output.print_one(deployment.admin_for(organisation).update_organisation(organisation, **fields), as_json)
 
 
 @click.group()
@@ -47,28 +32,29 @@ def orgs() -> None:
 
 @orgs.command()
 @click.argument("name")
-@_limit_options
+@limit_options
 @json_option
 @click.pass_obj
-def create(deployment: Deployment, /, name: str, as_json: bool, **limits: int | None) -> None:
+def create(deployment: Deployment, /, name: str, as_json: bool, **limits: str | None) -> None:
     """Make an organisation.
 
     A limit that is not given follows the deployment's default.
     """
-    deployment.accounts(create=True).directory.create_organisation(name, limits)
-    _show(deployment, name, as_json)
+    output.print_one(deployment.admin(create=True).create_organisation(name, **given_fields(limits)), as_json)
 
 
 @orgs.command("list")
+@click.option("--search", default="", metavar="TEXT", help="Only names that hold this, whatever its accents.")
 @json_option
 @click.pass_obj
-def list_all(deployment: Deployment, as_json: bool) -> None:
+def list_all(deployment: Deployment, search: str, as_json: bool) -> None:
     """List the organisations."""
-    rows = deployment.accounts().reports.organisations()
+    rows = deployment.admin().organisations(search)
     if as_json:
         output.print_json_list(rows)
     else:
-        output.print_table(rows, _COLUMNS, if_empty=f"No organisations in the {deployment.database_name}.")
+        nothing = "No name holds that." if search else f"No organisations in the {deployment.database_name}."
+        output.print_table(rows, _COLUMNS, if_empty=nothing)
 
 
 @orgs.command()
@@ -77,25 +63,33 @@ def list_all(deployment: Deployment, as_json: bool) -> None:
 @click.pass_obj
 def show(deployment: Deployment, name: str, as_json: bool) -> None:
     """Show an organisation's limits, balance and spending."""
-    _show(deployment, name, as_json)
+    output.print_one(deployment.admin().organisation(name), as_json)
 
 
 @orgs.command("set")
 @click.argument("name")
-@_limit_options
+@limit_options
 @json_option
 @click.pass_obj
-def set_limits(deployment: Deployment, /, name: str, as_json: bool, **limits: int | None) -> None:
+def set_limits(deployment: Deployment, /, name: str, as_json: bool, **limits: str | None) -> None:
     """Change an organisation's limits.
 
     The word `none` puts a limit back to the deployment's default, and removes a budget.
     """
-    source = click.get_current_context().get_parameter_source
-    given = {limit: value for limit, value in limits.items() if source(limit) is ParameterSource.COMMANDLINE}
-    if not given:
-        raise click.UsageError(f"Give at least one of {', '.join(_LIMITS)}.")
-    deployment.accounts_with(name).directory.set_limits(name, given)
-    _show(deployment, name, as_json)
+    _update(deployment, name, as_json, **given_fields(limits, required=True))
+
+
+@orgs.command()
+@click.argument("name")
+@click.argument("new_name", metavar="NEW-NAME")
+@json_option
+@click.pass_obj
+def rename(deployment: Deployment, name: str, new_name: str, as_json: bool) -> None:
+    """Rename an organisation. It keeps its keys, credit and usage.
+
+    If a host app's `authenticate` names it, that must return the new name from now on.
+    """
+    _update(deployment, name, as_json, name=new_name)
 
 
 @orgs.command()
@@ -104,8 +98,7 @@ def set_limits(deployment: Deployment, /, name: str, as_json: bool, **limits: in
 @click.pass_obj
 def suspend(deployment: Deployment, name: str, as_json: bool) -> None:
     """Refuse an organisation's new requests, with 403."""
-    deployment.accounts_with(name).directory.set_suspended(name, True)
-    _show(deployment, name, as_json)
+    _update(deployment, name, as_json, suspended=True)
 
 
 @orgs.command()
@@ -114,5 +107,4 @@ def suspend(deployment: Deployment, name: str, as_json: bool) -> None:
 @click.pass_obj
 def resume(deployment: Deployment, name: str, as_json: bool) -> None:
     """Serve a suspended organisation again."""
-    deployment.accounts_with(name).directory.set_suspended(name, False)
-    _show(deployment, name, as_json)
+    _update(deployment, name, as_json, suspended=False)

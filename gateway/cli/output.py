@@ -1,42 +1,34 @@
-"""Tables, JSON and CSV on stdout. Rows are written as they come, so any number takes little memory."""
+"""Tables, JSON and CSV on stdout.
 
-import csv
+Long lists are written a page at a time, so that they take little memory. A page is formatted by column, since
+most columns hold a few values many times.
+"""
+
 import itertools
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
 from wcwidth import wcswidth
 
+from gateway import csvtext
 from gateway.jsontext import encode
 
 Row = Mapping[str, Any]
+Page = Mapping[str, Sequence[Any]]  # each field's values
 
-_ROWS_MEASURED = 1000  # a later, wider cell widens its column from there on
-_ROWS_A_WRITE = 1000
+_ROWS_A_PAGE = 1000
 _FIGURE = re.compile(r"-|-?\d+(\.\d+)?")
-_FORMULA_STARTS = tuple("=+-@\t\r＝＋－＠")
+
+
+def print_one(row: Row, as_json: bool) -> None:
+    (print_json if as_json else print_fields)(row)
 
 
 def print_json(value: Any) -> None:
     print(msgspec.json.format(encode(value)).decode())
-
-
-def print_json_list(rows: Iterable[Row], opening: str = "[", closing: str = "]") -> None:
-    """One JSON array, with a row on each line."""
-    before, after = f"{opening}\n", opening + closing  # nothing is written until a read has worked
-    for batch in _batches(rows):
-        sys.stdout.write(before + b",\n".join(map(encode, batch)).decode())
-        before, after = ",\n", f"\n{closing}"
-    print(after)
-
-
-def print_csv(rows: Iterable[Row], fields: Sequence[str]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(fields)
-    writer.writerows([_csv_cell(row[field]) for field in fields] for row in rows)
 
 
 def print_fields(row: Row) -> None:
@@ -46,45 +38,98 @@ def print_fields(row: Row) -> None:
         print(f"{name.replace('_', ' '):{width}}  {_cell(value)}")
 
 
+def print_json_list(rows: Iterable[Row], opening: str = "[", closing: str = "]") -> None:
+    """One JSON array, with a row on each line."""
+    _print_array(_batches(rows), opening, closing)
+
+
+def print_json_pages(pages: Iterable[Page], fields: Sequence[str], raw: Mapping[str, str]) -> None:
+    """The fields in `raw` are JSON text already; it has the text for where they are None."""
+    row = msgspec.defstruct("JsonRow", fields, gc=False)
+
+    def values(page: Page, field: str) -> Iterable[Any]:
+        if field not in raw:
+            return page[field]
+        return _each_once(lambda text: msgspec.Raw(text or raw[field]), page[field])
+
+    _print_array((map(row, *(values(page, field) for field in fields)) for page in pages), "[", "]")
+
+
+def print_csv(rows: Iterable[Row], fields: Sequence[str]) -> None:
+    sys.stdout.writelines(csvtext.from_pages(_pages(rows, fields), fields))
+
+
 def print_table(rows: Iterable[Row], columns: Mapping[str, str], *, if_empty: str) -> None:
-    """`columns` has each field's heading. Figures are set to the right."""
-    cells = ([_cell(row[field]) for field in columns] for row in rows)
-    if not (first := list(itertools.islice(cells, _ROWS_MEASURED))):
+    """`columns` has each field's heading."""
+    pages = (
+        {field: list(map(_cell, values)) for field, values in page.items()} for page in _pages(rows, columns)
+    )
+    print_table_pages(pages, columns, if_empty=if_empty)
+
+
+def print_table_pages(pages: Iterable[Page], columns: Mapping[str, str], *, if_empty: str) -> None:
+    """Figures are set to the right. A later page with a wider cell widens its column from there on."""
+    layout: dict[str, _Column] = {}
+    for page in pages:
+        is_first = not layout
+        layout = layout or {
+            field: _Column(heading.upper(), page[field]) for field, heading in columns.items()
+        }
+        rows: Iterable[Iterable[str]] = zip(*(layout[f].padded(page[f]) for f in columns), strict=True)
+        if is_first:
+            rows = itertools.chain([[column.pad(column.heading) for column in layout.values()]], rows)
+        sys.stdout.write("\n".join(map(str.rstrip, map("  ".join, rows))) + "\n")
+    if not layout:
         print(if_empty, file=sys.stderr)
-        return
-    headings = [heading.upper() for heading in columns.values()]
-    widths = [max(map(_width, column)) for column in zip(headings, *first, strict=True)]
-    to_right = [
-        all(map(_FIGURE.fullmatch, column)) and set(column) != {"-"} for column in zip(*first, strict=True)
-    ]
-
-    def line(row: list[str]) -> str:
-        for at, cell in enumerate(row):
-            if (room := widths[at] - _width(cell)) < 0:
-                widths[at] -= room
-            row[at] = " " * room + cell if to_right[at] else cell + " " * room
-        return "  ".join(row).rstrip() + "\n"
-
-    sys.stdout.writelines(map(line, itertools.chain([headings], first, cells)))
 
 
-def _batches(rows: Iterable[Row]) -> Iterable[list[Row]]:
+class _Column:
+    def __init__(self, heading: str, first_values: Sequence[Any]) -> None:
+        self.heading, self._width = heading, len(heading)
+        cells = set(map(_cell, first_values))
+        self._to_right = all(map(_FIGURE.fullmatch, cells)) and cells != {"-"}
+
+    def padded(self, values: Sequence[Any]) -> Iterable[str]:
+        if None not in values and "" not in values and "".join(cells := list(map(str, values))).isascii():
+            self._width = max(self._width, max(map(len, cells)))
+            return map(str.rjust if self._to_right else str.ljust, cells, itertools.repeat(self._width))
+        self._width = max(self._width, *(_width(_cell(value)) for value in set(values)))
+        return _each_once(lambda value: self.pad(_cell(value)), values)
+
+    def pad(self, cell: str) -> str:
+        room = " " * (self._width - _width(cell))
+        return room + cell if self._to_right else cell + room
+
+
+def _print_array(batches: Iterable[Iterable[Any]], opening: str, closing: str) -> None:
+    before, after = f"{opening}\n", opening + closing  # nothing is written until a read has worked
+    for batch in batches:
+        sys.stdout.write(before + b",\n".join(map(encode, batch)).decode())
+        before, after = ",\n", f"\n{closing}"
+    print(after)
+
+
+def _each_once(convert: Callable[[Any], Any], values: Sequence[Any]) -> Iterable[Any]:
+    return map({value: convert(value) for value in set(values)}.__getitem__, values)
+
+
+def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
     rest = iter(rows)
-    while batch := list(itertools.islice(rest, _ROWS_A_WRITE)):
+    while batch := list(itertools.islice(rest, _ROWS_A_PAGE)):
         yield batch
 
 
+def _pages(rows: Iterable[Row], fields: Collection[str]) -> Iterator[Page]:
+    return ({field: [row[field] for row in batch] for field in fields} for batch in _batches(rows))
+
+
 def _cell(value: Any) -> str:
-    if value is None or value == "":
+    if value in (None, "", [], {}):
         return "-"
-    return ",".join(value) if isinstance(value, list) else str(value)
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return ",".join(value)
+    return encode(value).decode() if isinstance(value, list | dict) else str(value)
 
 
 def _width(text: str) -> int:
     return len(text) if text.isascii() else max(wcswidth(text), 0)
-
-
-def _csv_cell(value: Any) -> Any:
-    if isinstance(value, str):  # spreadsheets take what follows an apostrophe as text
-        return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
-    return encode(value).decode() if isinstance(value, bool | dict) else value

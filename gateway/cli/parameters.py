@@ -1,44 +1,44 @@
-"""Options and kinds of value that several commands take."""
+"""Options that several commands take. Their values go on as text: gateway.accounts.schemas checks them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
 
-from gateway.money import parse_amount
-
-
-class Parsed(click.ParamType[int | None]):
-    """A value read by a function whose ValueError is worded for the user."""
-
-    def __init__(self, name: str, parse: Callable[[str], int | None]) -> None:
-        self.name, self._parse = name, parse
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int | None:
-        try:
-            return self._parse(value)
-        except ValueError as error:
-            self.fail(f"{error}.", param, ctx)
-
-    def or_none(self) -> "Parsed":
-        return Parsed(f"{self.name}|none", lambda text: None if text.lower() == "none" else self._parse(text))
-
-
-def _whole_number(text: str) -> int:
-    try:
-        return int(text)
-    except ValueError:
-        raise ValueError(f"{text!r} is not a whole number") from None
-
-
-def _moment(text: str) -> int:
-    from gateway.accounts.clock import parse_moment
-
-    return parse_moment(text)
-
-
-AMOUNT = Parsed("amount", parse_amount)
-NUMBER = Parsed("n", _whole_number)
-DATE = Parsed("date", _moment)
+Command = Callable[..., Any]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+
+def options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+limit_options = options(
+    click.option("--concurrency", metavar="N", help="Requests in flight at once."),
+    click.option("--requests-per-minute", metavar="N", help="Requests a minute."),
+    click.option("--tokens-per-minute", metavar="N", help="Tokens a minute."),
+    click.option(
+        "--monthly-budget", metavar="AMOUNT", help="The most it may spend in a calendar month (UTC)."
+    ),
+)
+
+
+def given_fields(values: Mapping[str, Any], *, required: bool = False) -> dict[str, Any]:
+    """The options that were typed, with None for the word `none`."""
+    given = {name: value for name, value in values.items() if value not in (None, ())}
+    if required and not given:
+        parameters = click.get_current_context().command.params
+        raise click.UsageError(
+            f"Give at least one of {', '.join(p.opts[0] for p in parameters if p.name in values)}."
+        )
+    return {name: None if name != "name" and _is_none(value) else value for name, value in given.items()}
+
+
+def _is_none(value: str | tuple[str, ...]) -> bool:
+    return "".join(value).strip().lower() == "none"

@@ -39,13 +39,18 @@ class Root(click.Group):
                     return super().invoke(ctx)
                 finally:
                     sys.stdout.flush()  # at exit, a failure to write could no longer be handled
-        except click.exceptions.NoArgsIsHelpError:
-            raise
         except click.UsageError as error:
+            if error.ctx and error.message == error.ctx.get_help():  # a group that was given no command
+                raise
             raise _Misuse(
                 f"{error.format_message()} See `{(error.ctx or ctx).command_path} --help`."
             ) from None
         except (GatewayError, SettingsError, UnicodeError) as error:
+            if problems := getattr(error, "fields", None):
+                lines = (
+                    f"Invalid {name.replace('_', '-')}: {' '.join(why)}" for name, why in problems.items()
+                )
+                raise _Misuse(" ".join(lines)) from None
             raise click.ClickException(_reason(error)) from None
         except OSError as error:
             if error.errno == errno.EPIPE:  # the reader has had enough; click exits quietly

@@ -1,18 +1,16 @@
 """`gateway usage`."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import click
 
+from gateway import csvtext
 from gateway.cli import output
 from gateway.cli.deployment import Deployment
-from gateway.cli.parameters import DATE, json_option
+from gateway.cli.parameters import json_option, options
 
-if TYPE_CHECKING:
-    from gateway.accounts.reports import Scope
-
-_GROUPS = ("organisation", "key", "model", "day", "hour")
 _TOKENS_AND_COST = {
     "input_tokens": "input",
     "cached_tokens": "cached",
@@ -24,6 +22,8 @@ _RECORD_COLUMNS = {
     "started_at": "started",
     "organisation": "organisation",
     "key_id": "key",
+    "key_name": "key name",
+    "user": "user",
     "model": "model",
     "outcome": "outcome",
     **_TOKENS_AND_COST,
@@ -36,35 +36,21 @@ _SUM_COLUMNS = {
     "mean_first_token_ms": "first token ms",
     "mean_duration_ms": "duration ms",
 }
-_SHARED_OPTIONS = (
+_EMPTY_JSON = {"masked": "{}", "helper_models": "[]", "attempts": "[]"}
+_organisation_and_times = options(
     click.option("--org", "organisation", metavar="ORG", help="Only this organisation."),
+    click.option("--since", metavar="DATE", help="From this date or ISO time on (UTC)."),
+    click.option("--until", metavar="DATE", help="Up to this date or time, which is not included."),
+)
+_filters_and_formats = options(
+    _organisation_and_times,
     click.option("--key", metavar="ID", help="Only the key with this id."),
     click.option("--model", metavar="MODEL", help="Only this model."),
-    click.option("--since", type=DATE, help="From this date or ISO time on (UTC)."),
-    click.option("--until", type=DATE, help="Up to this date or time, which is not included."),
+    click.option("--user", metavar="USER", help="Only this end user."),
+    click.option("--session", metavar="ID", help="Only this agent session."),
     click.option("--csv", "as_csv", is_flag=True, help="Print CSV, for spreadsheets."),
     json_option,
 )
-
-
-def _shared_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in reversed(_SHARED_OPTIONS):
-        command = option(command)
-    return command
-
-
-def _scope(deployment: Deployment, filters: dict[str, Any]) -> "Scope":
-    """A mistyped filter must not look like a time without usage."""
-    from gateway.accounts.callers import HOST_KEY, SETTINGS_KEY
-    from gateway.accounts.reports import Scope
-
-    scope = Scope(**filters)
-    if scope.since is not None and scope.until is not None and scope.since >= scope.until:
-        raise click.UsageError("--until is not included, so it must be later than --since.")
-    stored = (key["id"] for key in deployment.accounts().reports.keys(None)) if scope.key else ()
-    if scope.key not in (None, HOST_KEY, SETTINGS_KEY, *stored):
-        raise click.ClickException(f"No key has that id; `{deployment.command} keys list` shows the ids.")
-    return scope
 
 
 def _refuse_two_formats(as_json: bool, as_csv: bool) -> None:
@@ -72,9 +58,12 @@ def _refuse_two_formats(as_json: bool, as_csv: bool) -> None:
         raise click.UsageError("Give --json or --csv, not both.")
 
 
-def _groups(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> list[str]:
-    names = [name.strip() for names in given for name in names.split(",") if name.strip()]
-    return list(dict.fromkeys(click.Choice(_GROUPS, False).convert(name, param, ctx) for name in names))
+def _with_empty_json(pages: Iterable[output.Page]) -> Iterator[output.Page]:
+    for page in pages:
+        yield {
+            **page,
+            **{field: [text or empty for text in page[field]] for field, empty in _EMPTY_JSON.items()},
+        }
 
 
 @click.group()
@@ -84,7 +73,7 @@ def usage() -> None:
 
 @usage.command("list")
 @click.option("--limit", type=click.IntRange(0), metavar="N", help="Only the newest N records.")
-@_shared_options
+@_filters_and_formats
 @click.pass_obj
 def list_all(
     deployment: Deployment, /, limit: int | None, as_json: bool, as_csv: bool, **filters: Any
@@ -93,16 +82,29 @@ def list_all(
 
     JSON and CSV have all of a record's fields; the table has the main ones.
     """
-    from gateway.accounts.entries import Record
+    from gateway.accounts.views import RECORD_FIELDS
 
     _refuse_two_formats(as_json, as_csv)
-    records = deployment.accounts().reports.records(_scope(deployment, filters), limit)
+    fields = RECORD_FIELDS if as_json or as_csv else list(_RECORD_COLUMNS)
+    pages = deployment.accounts().reports.record_pages(deployment.admin().scope(**filters), fields, limit)
     if as_json:
-        output.print_json_list(records)
+        output.print_json_pages(pages, fields, _EMPTY_JSON)
     elif as_csv:
-        output.print_csv(records, ["generation_id" if f == "id" else f for f in Record.__struct_fields__])
+        sys.stdout.writelines(csvtext.from_pages(_with_empty_json(pages), fields))
     else:
-        output.print_table(records, _RECORD_COLUMNS, if_empty="No usage.")
+        output.print_table_pages(pages, _RECORD_COLUMNS, if_empty="No usage.")
+
+
+@usage.command()
+@click.argument("id")
+@json_option
+@click.pass_obj
+def show(deployment: Deployment, id: str, as_json: bool) -> None:
+    """Show one record, by its generation id or the id of its reply.
+
+    For a request that failed, it says why, and which back ends were tried.
+    """
+    output.print_one(deployment.admin().record(id), as_json)
 
 
 @usage.command()
@@ -111,26 +113,64 @@ def list_all(
     metavar="GROUPS",
     multiple=True,
     default=["organisation"],
-    callback=_groups,
-    help=f"Any of {','.join(_GROUPS)}. Default: organisation.",
+    help="Any of organisation,key,model,user,session,day,hour. Default: organisation.",
 )
-@_shared_options
+@click.option("--sort", metavar="FIELD", help="Put the highest `cost` or the most `requests` first.")
+@click.option("--limit", type=click.IntRange(0), metavar="N", help="Only the first N rows.")
+@_filters_and_formats
 @click.pass_obj
-def report(deployment: Deployment, /, by: list[str], as_json: bool, as_csv: bool, **filters: Any) -> None:
+def report(
+    deployment: Deployment,
+    /,
+    by: tuple[str, ...],
+    limit: int | None,
+    as_json: bool,
+    as_csv: bool,
+    **query: Any,
+) -> None:
     """Sum up requests, tokens and cost.
 
     Usage is summed by the hour, so --since and --until take dates or whole hours. Times are means over the
     answered requests.
     """
+    from gateway.accounts.schemas import UsageGrouping, load_fields
+    from gateway.accounts.sums import sum_fields
+
     _refuse_two_formats(as_json, as_csv)
-    reports, scope = deployment.accounts().reports, _scope(deployment, filters)
-    rows = reports.sums(scope, by)
-    columns = {group: group for group in by} | _SUM_COLUMNS
+    admin, groups = deployment.admin(), load_fields(UsageGrouping(), {"by": by})["by"]
+    rows = admin.usage(by=groups, limit=limit, **query)
     if as_json:
         output.print_json_list(rows)
     elif as_csv:
-        output.print_csv(rows, list(columns))
+        output.print_csv(rows, sum_fields(groups))
     else:
+        headings = _group_headings(groups)
         if len(rows) > 1:
-            rows.append(dict.fromkeys(by, " ") | {by[0]: "(total)"} | reports.sums(scope)[0])
-        output.print_table(rows, columns, if_empty="No usage.")
+            rows.append(
+                dict.fromkeys(headings, " ") | {groups[0]: "(total)"} | admin.usage(by=(), **query)[0]
+            )
+        output.print_table(rows, {**headings, **_SUM_COLUMNS}, if_empty="No usage.")
+        if rows and (unpriced := rows[-1]["unpriced"]):
+            click.echo(f"The cost leaves out {unpriced} requests to models without a price.", err=True)
+
+
+def _group_headings(groups: Iterable[str]) -> Mapping[str, str]:
+    fields = (field for group in groups for field in (["key", "key_name"] if group == "key" else [group]))
+    return {field: field.replace("_", " ") for field in fields}
+
+
+@usage.command()
+@_organisation_and_times
+@json_option
+@click.pass_obj
+def refusals(deployment: Deployment, /, as_json: bool, **filters: Any) -> None:
+    """Count the requests that were refused, by organisation and reason.
+
+    They reached no back end, and so have no record. They are counted by the hour.
+    """
+    rows = deployment.admin().refusals(**filters)
+    if as_json:
+        output.print_json_list(rows)
+    else:
+        columns = {field: field for field in ("organisation", "reason", "count")}
+        output.print_table(rows, columns, if_empty="No refusals.")

@@ -61,12 +61,16 @@ class OneOrMany(fields.List[str]):
 
 
 class Amount(fields.Field[int]):
+    def __init__(self, *, signed: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._signed = signed
+
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> int:
         try:
             amount = parse_amount(value)
         except ValueError as error:
             raise ValidationError(f"{error}.") from None
-        if amount < 0:
+        if amount < 0 and not self._signed:
             raise ValidationError("Must not be negative.")
         return amount
 

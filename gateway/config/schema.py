@@ -24,7 +24,7 @@ from gateway.config.fields import (
     positive,
     seconds,
 )
-from gateway.config.settings import Backend, Limits, Model, Profile, Settings, Timeouts
+from gateway.config.settings import Backend, Limits, Model, NewTenants, Profile, Settings, Timeouts
 from gateway.money import Price
 
 PROFILES = tomllib.loads(resources.files(__package__).joinpath("profiles.toml").read_text())
@@ -68,6 +68,11 @@ class LimitsSchema(Schema):
     concurrency = positive()
     requests_per_minute = positive()
     tokens_per_minute = positive()
+
+
+class NewTenantsSchema(Schema):
+    monthly_budget = Amount()
+    credit = Amount()
 
 
 class BackendSchema(Schema):
@@ -124,6 +129,8 @@ class SettingsSchema(Schema):
     aliases = Aliases()
     default_model = fields.String(load_default=None)
     limits = fields.Nested(LimitsSchema, load_default=dict)
+    new_tenants = fields.Nested(NewTenantsSchema, load_default=dict)
+    retention_days = Whole(load_default=None, validate=validate.Range(1))
     timeouts = fields.Nested(TimeoutsSchema, load_default=dict)
     masking = fields.Nested(MaskingSchema, load_default=dict)
     database_url = DatabaseUrl(required=True)
@@ -150,6 +157,7 @@ class SettingsSchema(Schema):
             models=models,
             aliases=data.pop("aliases", {}),
             limits=Limits(**data.pop("limits")),
+            new_tenants=NewTenants(**data.pop("new_tenants")),
             masking_off=masking.get("off", ()),
             masking_patterns=masking.get("patterns", {}),
             **data,

@@ -55,6 +55,14 @@ class Limits:
 
 
 @dataclass(frozen=True, slots=True)
+class NewTenants:
+    """What an organisation starts with when a host app's `authenticate` first names it."""
+
+    monthly_budget: int | None = None
+    credit: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Backend:
     name: str
     url: str = field(repr=False)
@@ -86,6 +94,8 @@ class Settings:
     aliases: Mapping[str, str]
     default_model: str | None
     limits: Limits
+    new_tenants: NewTenants
+    retention_days: int | None
     masking_off: Sequence[str]
     masking_patterns: Mapping[str, str]
     database_url: str = field(repr=False)

@@ -128,7 +128,8 @@ _REPLIES = {
         has_more=_FLAG,
     ),
     "Sums": _object(
-        dict.fromkeys(GROUPS, _TEXT),
+        dict.fromkeys((*GROUPS, "key_name"), _or_null(_TEXT)),
+        **dict.fromkeys(("cache_write_tokens", "searches", "unpriced"), _WHOLE),
         requests=_WHOLE,
         failed=_WHOLE,
         **_TOKENS_AND_COST,
@@ -138,6 +139,7 @@ _REPLIES = {
     "Usage": _object(
         organisation=_object(
             name=_TEXT,
+            id=_TEXT,
             state=_one_of("active", "suspended"),
             concurrency=_WHOLE,
             requests_per_minute=_WHOLE,
@@ -163,6 +165,12 @@ _REPLIES = {
         first_token_ms=_or_null(_WHOLE),
         duration_ms=_or_null(_WHOLE),
         masked={"type": "object", "additionalProperties": _WHOLE},
+        **dict.fromkeys(("key_name", "user", "session", "requested_model", "error"), _or_null(_TEXT)),
+        cache_write_tokens=_WHOLE,
+        searches=_WHOLE,
+        helper_models=_list(_TEXT),
+        priced=_or_null(_FLAG),
+        attempts=_list({"type": "object"}),
     ),
     "Health": _object(status=_one_of("ok", "ready")),
     "Document": {"type": "object"},

@@ -28,13 +28,18 @@ def priced(serve, backend, database_url):
 
 
 @pytest.fixture
-def new_key(accounts):
+def admin(accounts):
+    return accounts.administration("python")
+
+
+@pytest.fixture
+def new_key(admin):
     """A key of a new organisation, `acme` unless it is named."""
 
     def create(name="acme", credit=None, key=(), **limits):
-        accounts.directory.create_organisation(name, limits)
+        admin.create_organisation(name, **limits)
         if credit is not None:
-            accounts.directory.add_credit(name, credit)
-        return accounts.directory.create_key(name, **dict(key))[1]
+            admin.add_credit(name, credit)
+        return admin.create_key(name, **dict(key))["key"]
 
     return create

@@ -17,7 +17,7 @@ from gateway.money import UNIT, parse_amount
 from tests.support.backend import Says
 from tests.support.server import events_of, eventually
 
-CREDIT = 1000 * UNIT
+CREDIT = 1000
 
 
 class Load:
@@ -52,7 +52,7 @@ class Load:
             self._stop.wait(0.05)
 
 
-def assert_books_agree(accounts, whole):
+def assert_totals_agree(accounts, whole):
     eventually(lambda: accounts.reports.organisation("acme")["in_flight"] == 0, 40)
     records = {record["generation_id"]: record for record in accounts.reports.records(Scope())}
     assert {(records[id]["outcome"], records[id]["cost"]) for id in whole} == {("ok", "0.005")}
@@ -62,7 +62,7 @@ def assert_books_agree(accounts, whole):
     assert (
         parse_amount(organisation["balance"])
         == sum(parse_amount(e["amount"]) for e in entries)
-        == CREDIT - spent
+        == CREDIT * UNIT - spent
     )
     assert len({entry["generation_id"] for entry in entries}) == len(entries)
     assert (organisation["reserved"], sums["requests"], parse_amount(sums["cost"])) == (
@@ -82,7 +82,7 @@ def test_kill_9_under_load_loses_nothing_and_the_slots_come_back(priced, backend
         for pid in gateway.worker_pids:
             os.kill(pid, signal.SIGKILL)
         load.runs_a_while()
-    assert assert_books_agree(accounts, load.whole)[doomed.headers["request-id"]]["outcome"] == "lost"
+    assert assert_totals_agree(accounts, load.whole)[doomed.headers["request-id"]]["outcome"] == "lost"
 
 
 @pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
@@ -99,11 +99,11 @@ def test_a_database_restart_under_load(priced, backend, accounts, new_key, postg
             postgres.start()
         load.runs_a_while()
     assert load.statuses <= {200, 503}
-    assert len(assert_books_agree(accounts, load.whole)) == len(backend.seen)
+    assert len(assert_totals_agree(accounts, load.whole)) == len(backend.seen)
 
 
 @pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
-def test_a_database_that_turns_read_only_is_away(priced, backend, accounts, new_key, database_url):
+def test_a_database_that_turns_read_only_is_unavailable(priced, backend, accounts, new_key, database_url):
     gateway, key = priced(), new_key(credit=CREDIT)
     backend.script = Says("Hi", go_on := threading.Event())
     response = gateway.post(key=key, stream=True)
@@ -119,7 +119,7 @@ def test_a_database_that_turns_read_only_is_away(priced, backend, accounts, new_
             admin.execute("ALTER SYSTEM RESET default_transaction_read_only")
             admin.execute("SELECT pg_reload_conf()")
     assert "message_stop" in response.text
-    assert_books_agree(accounts, [response.headers["request-id"]])
+    assert_totals_agree(accounts, [response.headers["request-id"]])
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

@@ -8,7 +8,6 @@ import pytest
 
 from gateway.accounts import clock
 from gateway.accounts.reports import Scope
-from gateway.money import parse_amount
 from tests.support.backend import Says
 from tests.support.server import eventually
 
@@ -44,8 +43,8 @@ def test_forty_at_once_admit_exactly_eight(priced, backend, accounts, new_key, i
 
 def test_a_race_for_the_last_credit(priced, backend, accounts, new_key):
     servers = [priced(WEB_CONCURRENCY=2), priced()]
-    key = new_key(credit=parse_amount("0.015"), concurrency=50)
-    assert statuses(race(servers, backend, key, 20, max_tokens=5)) == {200: 3, 402: 17}
+    key = new_key(credit="0.015", concurrency=50)
+    assert statuses(race(servers, backend, key, 20, max_tokens=5)) == {200: 3, 429: 17}
     assert accounts.reports.organisation("acme")["balance"] == "0.00"
     assert [entry["amount"] for entry in accounts.reports.ledger("acme")] == ["-0.005"] * 3 + ["0.015"]
     refused = servers[0].post(key=key)
@@ -54,20 +53,20 @@ def test_a_race_for_the_last_credit(priced, backend, accounts, new_key):
 
 
 def test_a_huge_max_tokens_is_lowered_to_what_the_credit_buys(priced, backend, new_key):
-    gateway, key = priced(), new_key(credit=parse_amount("0.05"))
+    gateway, key = priced(), new_key(credit="0.05")
     for asked, sent in ((128_000, 50), (None, 45)):
         response = gateway.post(key=key, max_tokens=asked)
         assert (backend.sent["max_tokens"], response.headers["X-Gateway-Left-Out"]) == (sent, "max_tokens")
     assert "X-Gateway-Left-Out" not in gateway.post(key=key, max_tokens=10).headers
 
 
-def test_budgets_prices_and_model_lists(priced, backend, accounts, new_key):
+def test_budgets_prices_and_model_lists(priced, backend, admin, new_key):
     gateway = priced()
-    ten_tokens = {"monthly_budget": parse_amount("0.01")}
+    ten_tokens = {"monthly_budget": "0.01"}
     for key in (new_key("a", **ten_tokens), new_key("b", key=ten_tokens)):
         assert gateway.post(key=key, model="unpriced").status_code == 403
         assert [gateway.post(key=key).status_code for _ in range(3)] == [200, 200, 402]
-    assert gateway.post(key=accounts.directory.create_key("b")[1], model="unpriced").ok
+    assert gateway.post(key=admin.create_key("b")["key"], model="unpriced").ok
 
     listed = new_key("c", key={"models": ["d*"]})
     assert gateway.post(key=listed).status_code == 403
@@ -92,23 +91,23 @@ def test_per_minute_limits_cover_both_dialects_and_all_instances(priced, new_key
     assert "20 tokens a minute" in second.post(key=key).json()["error"]["message"]
 
 
-def test_revoked_expired_and_suspended(priced, accounts, new_key):
+def test_revoked_expired_and_suspended(priced, admin, new_key):
     gateway = priced(WEB_CONCURRENCY=2)
     revoked, suspended = new_key("a"), new_key("b")
     assert all(gateway.post(key=key).ok for key in (revoked, suspended) * 3)
-    expired = new_key("c", key={"expires_at": clock.now() + 500})
-    accounts.directory.revoke_key(revoked)
-    accounts.directory.set_suspended("b", True)
+    expired = new_key("c", key={"expires": clock.iso(clock.now() + 2000)})
+    admin.revoke_key(revoked)
+    admin.update_organisation("b", suspended=True)
     for key, why in ((revoked, "revoked"), (suspended, "suspended"), (expired, "expired")):
         eventually(lambda key=key, why=why: why in gateway.post(key=key).text)
     assert gateway.post(key=expired).status_code == 403
     assert gateway.post(headers={"authorization": f"Bearer {expired}"}).ok
-    accounts.directory.set_suspended("b", False)
+    admin.update_organisation("b", suspended=False)
     eventually(lambda: gateway.post(key=suspended).ok)
 
 
 def test_an_organisation_sees_only_its_own_usage(priced, accounts, new_key):
-    gateway, own, other = priced(), new_key("a", credit=parse_amount(1)), new_key("b")
+    gateway, own, other = priced(), new_key("a", credit=1), new_key("b")
     response = gateway.post(key=own)
     path = f"/v1/usage/{response.json()['id']}"
     assert (gateway.get(path, own).json()["cost"], gateway.get(path, other).status_code) == ("0.005", 404)

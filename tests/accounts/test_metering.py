@@ -30,7 +30,7 @@ def settle(accounts, who, outcome, cost=0, **fields):
     "outcomes", [("ok", "ok"), ("lost", "ok"), ("ok", "lost"), ("lost", "lost", "ok", "ok")]
 )
 def test_a_request_is_charged_once_even_if_its_worker_was_given_up_for_dead(accounts, new_key, outcomes):
-    new_key(credit=5 * UNIT)
+    new_key(credit=5)
     who = request(accounts)
     assert all(settle(accounts, who, outcome, UNIT * (outcome == "ok")) for outcome in outcomes)
     organisation, [sums] = accounts.reports.organisation("acme"), accounts.reports.sums(Scope())
@@ -62,10 +62,11 @@ def test_a_worker_that_was_itself_held_up_judges_no_other(accounts, new_key, mon
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_admission_and_settlement_scan_no_table_that_grows(accounts, new_key, database_url):
-    new_key(credit=UNIT)
+    new_key(credit=1)
     steps = []
 
-    event.listen(accounts.database._engine, "checkout", lambda raw, *_: raw.set_trace_callback(steps.append))
+    engine = accounts.database.read(lambda connection: connection.engine)
+    event.listen(engine, "checkout", lambda raw, *_: raw.set_trace_callback(steps.append))
     who = request(accounts)
     assert settle(accounts, who, "lost") and settle(accounts, who, "ok", 1)
     statements = [step for step in steps if step.startswith(("SELECT", "UPDATE", "DELETE"))]
@@ -80,8 +81,10 @@ def test_admission_and_settlement_scan_no_table_that_grows(accounts, new_key, da
     }
 
 
-@pytest.mark.parametrize("name", ["", " ", "a\nb", "a\0", "x" * 201, " ACME "])
-def test_what_cannot_name_a_new_organisation(accounts, name):
-    accounts.directory.create_organisation("Acme")
+@pytest.mark.parametrize(
+    "name", ["", " ", "a\nb", "a\0", "x" * 201, " ACME ", "ＡＣＭＥ", "Ac\u200bme", "\u200b", 1.5]
+)
+def test_what_cannot_name_a_new_organisation(admin, name):
+    admin.create_organisation("Acme")
     with pytest.raises(GatewayError, match="name"):
-        accounts.directory.create_organisation(name)
+        admin.create_organisation(name)

@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 
 from gateway.accounts.clock import MINUTE, parse_moment
 from gateway.accounts.entries import AdmissionRequest, Record
-from gateway.accounts.quota import KeyTotals, Quota, RateExceeded, Totals
+from gateway.accounts.quota import FundsReserved, KeyTotals, Quota, RateExceeded, Totals
 from gateway.config import Limits
 from gateway.errors import GatewayError, OutOfFunds
 from gateway.money import Price
@@ -23,11 +23,17 @@ WHO = {
 }
 
 
-def totals(**changed):
-    unset = dict.fromkeys(
-        ("monthly_budget", "concurrency", "requests_per_minute", "tokens_per_minute", "balance")
+def totals(kind=Totals, **changed):
+    unset = (
+        "monthly_budget",
+        "concurrency",
+        "requests_per_minute",
+        "tokens_per_minute",
+        "balance",
+        "revoked_at",
     )
-    return Totals(**dict.fromkeys(Totals.__struct_fields__, 0) | unset | {"name": "o", "month": ""} | changed)
+    fresh = {name: None if name in unset else 0 for name in kind.__struct_fields__}
+    return kind(**fresh | {"month": "", "last_token_limit": changed.get("tokens_per_minute")} | changed)
 
 
 def admit(organisation, at=NOW, key=None, **changed):
@@ -71,10 +77,10 @@ def test_a_refusal_takes_nothing(full):
 
 
 def test_the_answer_is_bounded_by_the_scarcest_fund():
-    key = KeyTotals(monthly_budget=532, month="", month_spent=0, reserved=0, id="k")
+    key = totals(KeyTotals, monthly_budget=532)
     grant, taken = admit(totals(balance=1000), key=key, max_tokens=10**6, choices=2)
     assert (grant.max_tokens, taken.reserved, key.reserved) == (250, 532, 532)
-    with pytest.raises(OutOfFunds, match="key's monthly budget is all reserved") as refusal:
+    with pytest.raises(FundsReserved, match="key's monthly budget is reserved") as refusal:
         admit(totals(balance=1000), key=key)
     assert refusal.value.retry
 
@@ -84,15 +90,13 @@ def test_tokens_that_have_drained_are_not_counted_again_when_settled_together():
     taken = [admit(organisation, prompt_tokens=300)[1] for _ in range(3)]
     later = Quota(organisation, Limits(), NOW + MINUTE)
     for each in taken:
-        later.release(each, None, reached_backend=True)
-    for _ in taken:
-        later.charge(Record(**WHO, outcome="ok", input_tokens=300), None)
+        later.release(each, None, Record(**WHO, outcome="ok", input_tokens=300))
     assert organisation.tokens_used == 0
 
 
 def test_a_budget_starts_afresh_with_the_month():
     organisation = totals(monthly_budget=200)
-    Quota(organisation, Limits(), NOW).charge(Record(**WHO, outcome="ok", cost=200), None)
+    Quota(organisation, Limits(), NOW).charge(200, None)
     with pytest.raises(OutOfFunds, match="used up"):
         admit(organisation, NOW + MINUTE)
     assert admit(organisation, NOW + 2 * MINUTE)[0].max_tokens == 100

@@ -75,8 +75,8 @@ def test_mistakes_are_one_line_and_change_nothing(acme):
     before = acme.json("orgs", "list")
     for command, said in {
         "orgs create ACME": "already exists",
-        "orgs create b --concurrency 0": "must be from 1",
-        "orgs create b --concurrency 1.5": "not a whole number",
+        "orgs create b --concurrency 0": "Must be from 1",
+        "orgs create b --concurrency 1.5": "Write a whole number",
         "orgs create \udcff": "printable",
         "orgs create": "Missing argument 'NAME'",
         "orgs set acme": "at least one of --concurrency",
@@ -90,8 +90,8 @@ def test_mistakes_are_one_line_and_change_nothing(acme):
         "credit add acme nan": "not an amount",
         "credit show nobody --json": "no organisation",
         "usage list --org nobody --json": "no organisation",
-        "usage list --key key_0": "No key has that id",
-        "usage list --model \udcff --json": "UTF-8",
+        "usage list --key key_0": "no such key",
+        "usage list --model \udcff --json": "printable",
         "usage list --json --csv": "not both",
         "usage list --since 2027-01-01 --until 2027-01-01": "not included",
         "usage report --by colour": "'colour' is not one of",

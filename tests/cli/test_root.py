@@ -46,8 +46,8 @@ def test_wrong_settings_are_named_on_one_line(cli):
     assert "DATABASE_URL: Must be like" in line and "PORT: " in line
 
 
-def test_a_database_that_is_away_gives_its_reason(cli):
-    cli.variables["DATABASE_URL"] = f"postgres://me:hunter2@127.0.0.1:{free_port()}/books"
+def test_a_database_that_is_down_gives_its_reason(cli):
+    cli.variables["DATABASE_URL"] = f"postgres://me:hunter2@127.0.0.1:{free_port()}/gateway"
     line = cli.error("orgs", "list")
     assert "Connection refused" in line and "hunter2" not in line
 

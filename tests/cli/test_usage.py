@@ -6,10 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from msgspec.structs import asdict
 
 from gateway.accounts import Accounts, clock, tables
-from gateway.accounts.entries import AdmissionRequest, Record, Settlement
+from gateway.accounts.entries import AdmissionRequest, Record, Settlement, record_row
 from gateway.config import load_settings
 from gateway.money import parse_amount
 from tests.support.server import ROOT, clean_environment
@@ -17,7 +16,7 @@ from tests.support.server import ROOT, clean_environment
 FORMULA = "=HYPERLINK(1)"
 
 
-def books_of(cli):
+def accounts_of(cli):
     return contextlib.closing(Accounts(load_settings(environ=cli.variables)))
 
 
@@ -49,18 +48,18 @@ def ids(acme):
         record("2026-03-02T10:00", model="large"),
         record("2026-03-02T11:00", FORMULA, key="host"),
     ]
-    with books_of(acme) as books:
+    with accounts_of(acme) as accounts:
         for r in records:
             who = r.id, r.started_at, r.organisation, r.key_id, r.model, r.backend, r.dialect
-            books.meter.admit(AdmissionRequest(*who, price=None, prompt_tokens=0, max_tokens=5))
-            assert books.meter.settle(Settlement(r.id, r.organisation, r))
+            accounts.meter.admit(AdmissionRequest(*who, price=None, prompt_tokens=0, max_tokens=5))
+            assert accounts.meter.settle(Settlement(r.id, r.organisation, r))
     return [r.id for r in records]
 
 
 def add_many(cli, count):
-    rows = [asdict(record("2026-03-01")) for _ in range(count)]
-    with books_of(cli) as books:
-        books.database.write(lambda connection: connection.execute(tables.usage.insert(), rows))
+    rows = [record_row(record("2026-03-01")) for _ in range(count)]
+    with accounts_of(cli) as accounts:
+        accounts.database.write(lambda connection: connection.execute(tables.usage.insert(), rows))
     return [row["id"] for row in rows]
 
 

@@ -83,7 +83,7 @@ def app(mount, request):
 @pytest.fixture
 def accounts(app):
     accounts = app.extensions["llm"].services.accounts
-    accounts.directory.create_organisation("Acme")
+    accounts.administration("python").create_organisation("Acme")
     return accounts
 
 
@@ -224,11 +224,13 @@ def test_a_blank_limit_goes_back_to_the_default(operator, accounts):
         ("/organisations", "new", {"name": " "}, "needs a name"),
         ("/organisations", "new", {"name": "x" * 201}, "at most 200"),
         (ACME, "limits", {"concurrency": "1.5", "tokens_per_minute": "9"}, "Write a whole number"),
-        (ACME, "limits", {"concurrency": "0"}, "must be from 1"),
+        (ACME, "limits", {"concurrency": "0"}, "Must be from 1"),
         (ACME, "credit", {"amount": "$5", "note": '"<kept>'}, "is not an amount"),
+        (ACME, "credit", {"amount": "1,000"}, "has a comma"),
+        (ACME, "credit", {"amount": "1.000"}, "write 1000 or 1.0000"),
         (ACME, "credit", {"amount": "NaN"}, "is not an amount"),
         (ACME, "credit", {"note": "no amount"}, "Write an amount"),
-        (ACME, "key", {"expires_at": "2001-01-01", "name": "ci"}, "already passed"),
+        (ACME, "key", {"expires": "2001-01-01", "name": "ci"}, "already passed"),
         (ACME, "key", {"models": ","}, "Name a model"),
     ],
 )
@@ -270,7 +272,7 @@ def test_the_overview_adds_up_by_period_organisation_and_model(database_url, ope
     add_record(accounts, **tokens, first_token_ms=300, duration_ms=2000, model="large", ago=2 * clock.HOUR)
     add_record(accounts, outcome="error", duration_ms=90_000)
     for number in range(6):
-        accounts.directory.create_organisation(f"team {number}")
+        accounts.administration("python").create_organisation(f"team {number}")
         add_record(accounts, f"team {number}", ago=3 * clock.DAY)
 
     today, week = words(operator.get()), words(operator.get("?period=7d"))
@@ -302,7 +304,7 @@ def test_pages_of_requests_miss_none_and_repeat_none(database_url, operator, acc
 
 
 def test_organisations_are_found_by_any_part_of_their_name(database_url, operator, accounts):
-    accounts.directory.create_organisation("100% Café")
+    accounts.administration("python").create_organisation("100% Café")
     for search in ("%25", "CAFÉ"):
         page = words(operator.get(f"/organisations?search={search}"))
         assert "100% Café" in page and "Acme" not in page

@@ -63,7 +63,7 @@ def test_from_sign_in_to_sign_out(page, serve, backend):
     expect(page.locator("#ledger")).to_contain_text(NAME)
     submit(page, "Save limits", concurrency="2")
 
-    submit(page, "Create key", name="ci", models="small, other*", expires_at="2999-01-01")
+    submit(page, "Create key", name="ci", models="small, other*", expires="2999-01-01")
     key = page.locator("#new-key").inner_text()
     page.reload()
     expect(page.get_by_role("status")).to_contain_text("came twice")

@@ -1,11 +1,12 @@
-"""What the console's forms and addresses may hold. The rules themselves are the Directory's."""
+"""Reads the console's forms and addresses. The rules for their values are in gateway.accounts.schemas."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from marshmallow import EXCLUDE, Schema, ValidationError, fields, pre_load, validate
+from marshmallow import EXCLUDE, Schema, fields, pre_load, validate
 
-from gateway.money import parse_amount
-from gateway.web.schemas import Moment
+from gateway.accounts.schemas import InvalidFields
+from gateway.money import check_unambiguous
 
 
 class Form(Schema):
@@ -19,29 +20,10 @@ class Form(Schema):
         return {name: value.strip() for name, value in data.items() if value.strip()}
 
 
-class Amount(fields.Field[int]):
-    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> int:
-        try:
-            return parse_amount(value)
-        except ValueError as error:
-            raise ValidationError(f"{error}.") from None
-
-
-class Patterns(fields.Field[list[str]]):
-    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> list[str]:
-        if patterns := value.replace(",", " ").split():
-            return list(patterns)
-        raise ValidationError("Name a model, or leave this blank for all.")
-
-
 def line() -> fields.String:
     return fields.String(
         load_default=None, validate=validate.Regexp(r"[^\0-\x1f]*\Z", error="Not printable.")
     )
-
-
-def _limit() -> fields.Integer:
-    return fields.Integer(load_default=None, error_messages={"invalid": "Write a whole number, like 600."})
 
 
 class Filters(Form):
@@ -49,32 +31,16 @@ class Filters(Form):
     model = line()
 
 
-class NewOrganisation(Form):
-    name = fields.String(load_default="")
-
-
-class Limits(Form):
-    concurrency = _limit()
-    requests_per_minute = _limit()
-    tokens_per_minute = _limit()
-    monthly_budget = Amount(load_default=None)
-
-
-class Suspension(Form):
-    suspended = fields.Boolean(required=True)
-
-
-class Credit(Form):
-    amount = Amount(required=True, error_messages={"required": "Write an amount, like 50 or -12.50."})
-    note = fields.String()
-
-
-class NewKey(Form):
-    name = fields.String()
-    models = Patterns()
-    monthly_budget = Amount()
-    expires_at = Moment()
-
-
-class Revocation(Form):
-    id = fields.String(required=True)
+def typed_fields(form: Mapping[str, str], *names: str) -> dict[str, Any]:
+    """These fields as Administration takes them, with None for a blank one."""
+    typed: dict[str, Any] = {name: form.get(name, "").strip() or None for name in names}
+    for name in ("amount", "monthly_budget"):
+        try:
+            check_unambiguous(typed.get(name) or "")
+        except ValueError as error:
+            raise InvalidFields({name: [f"{error}."]}) from None
+    if typed.get("models"):
+        typed["models"] = typed["models"].replace(",", " ").split()
+        if not typed["models"]:
+            raise InvalidFields({"models": ["Name a model, or leave this blank for all."]})
+    return typed | {name: typed[name] or "" for name in ("name", "note") if name in typed}

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from flask import Response, request
-from marshmallow import ValidationError
 
-from gateway.accounts.directory import Directory
+from gateway.accounts.administration import Administration
+from gateway.accounts.schemas import InvalidFields
+from gateway.accounts.views import LIMITS
 from gateway.errors import InvalidRequest, NotFound
-from gateway.web.console import forms
+from gateway.web.console.forms import typed_fields
 from gateway.web.console.pages import Pages, link, redirect
 
 _LISTED, _LEDGER_ENTRIES = 200, 10
@@ -32,22 +33,22 @@ class Refused:
     field_problems: Any = field(default_factory=dict)
 
     @classmethod
-    def because(cls, error: ValidationError | InvalidRequest) -> "Refused":
+    def because(cls, error: InvalidRequest) -> "Refused":
         form, typed = request.form.get("form", ""), request.form.to_dict()
-        if isinstance(error, ValidationError):
-            return cls(form, typed, "Nothing was changed. Correct the marked fields.", error.messages)
+        if isinstance(error, InvalidFields):
+            return cls(form, typed, "Nothing was changed. Correct the marked fields.", error.fields)
         return cls(form, typed, f"Nothing was changed. {error.message}")
 
 
 def add_pages(pages: Pages) -> None:
-    reports, directory = pages.accounts.reports, pages.accounts.directory
+    reports, admin = pages.accounts.reports, pages.accounts.administration("console")
 
     @pages.add("/organisations", forms=True)
     def organisations(session: str) -> Response:
         refused, search = Refused(), request.args.get("search", "")
         if request.method == "POST":
             try:
-                name = directory.create_organisation(**forms.NewOrganisation().load(request.form.to_dict()))
+                name = admin.create_organisation(request.form.get("name", ""))["name"]
                 return redirect(link("organisation", name=name, done="created"))
             except InvalidRequest as error:
                 refused = Refused.because(error)
@@ -71,8 +72,8 @@ def add_pages(pages: Pages) -> None:
         if not pages.sessions.claim_form():
             return redirect(link("organisation", name=name, done="repeated"))
         try:
-            new_key = _change(directory, name, request.form.to_dict())
-        except (ValidationError, InvalidRequest) as error:
+            new_key = _change(admin, name, request.form.to_dict())
+        except InvalidRequest as error:
             pages.sessions.release_form()
             return show(session, name, Refused.because(error))
         if new_key:  # shown at once: a redirect would have to carry it
@@ -99,19 +100,21 @@ def add_pages(pages: Pages) -> None:
         )
 
 
-def _change(directory: Directory, name: str, typed: dict[str, str]) -> str | None:
+def _change(admin: Administration, name: str, typed: dict[str, str]) -> str | None:
     """Do what the form asks. Returns the key, if it asks for one."""
     match typed.get("form"):
         case "limits":
-            directory.set_limits(name, forms.Limits().load(typed))
+            admin.update_organisation(name, **typed_fields(typed, *LIMITS))
         case "suspension":
-            directory.set_suspended(name, **forms.Suspension().load(typed))
+            admin.update_organisation(name, **typed_fields(typed, "suspended"))
         case "credit":
-            directory.add_credit(name, **forms.Credit().load(typed))
+            admin.add_credit(name, **typed_fields(typed, "amount", "note"))
         case "key":
-            return directory.create_key(name, **forms.NewKey().load(typed))[1]
+            return str(
+                admin.create_key(name, **typed_fields(typed, "name", "models", "expires", *LIMITS))["key"]
+            )
         case "revocation":
-            directory.revoke_key(forms.Revocation().load(typed)["id"])
+            admin.revoke_key(typed.get("id", ""), name)
         case _:
             raise NotFound("There is no such form.")
     return None

@@ -6,23 +6,33 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, any_, bindparam, column, func, select
 
 from gateway import jsontext
-from gateway.accounts.database import PATIENCE, Database, DatabaseUnavailable, execute_when_free
-from gateway.concurrency import time_limit
+from gateway.accounts.database import (
+    BEGIN_POSTGRES,
+    TIMEOUT,
+    Database,
+    DatabaseUnavailable,
+    execute_when_free,
+)
 
 T = TypeVar("T")
 
 # Waiting for the lock and flushing to disk would hold the event loop. So this connection polls for the
 # lock, and leaves checkpoints to the pooled ones, which run on threads, unless those fall far behind.
 _SQLITE_SETTINGS = "PRAGMA busy_timeout = 0; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 10000"
+_LOCK_NOT_AVAILABLE = "55P03"
+# A busy worker can hold an organisation's row for longer than one lock time-out.
+_LOCK_ATTEMPTS = 4
 
 
-class Statement:
-    def __init__(self, writer: "Writer", statement: Any, columns: Sequence[str] | None = None) -> None:
-        self._sql = str(statement.compile(dialect=writer.database.dialect, column_keys=columns))
-        self._is_sqlite = writer.database.is_sqlite
+class CompiledStatement:
+    def __init__(
+        self, connection: "MeterConnection", statement: Any, columns: Sequence[str] | None = None
+    ) -> None:
+        self._sql = str(statement.compile(dialect=connection.database.dialect, column_keys=columns))
+        self._is_sqlite = connection.database.is_sqlite
 
     def among(self, cursor: Any, ids: Collection[str]) -> list[tuple[Any, ...]]:
-        """The rows of a statement whose condition is Writer.is_among."""
+        """The rows of a statement whose condition is MeterConnection.is_among."""
         if not ids:
             return []
         among = jsontext.encode([*ids]).decode() if self._is_sqlite else [*ids]
@@ -36,7 +46,7 @@ class Statement:
             cursor.executemany(self._sql, rows)
 
 
-class Writer:
+class MeterConnection:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._connection: Any = None
@@ -47,7 +57,7 @@ class Writer:
             return ids.in_(select(column("value")).select_from(func.json_each(bindparam("among"))))
         return ids == any_(bindparam("among"))
 
-    def transact(self, work: Callable[[Any], T]) -> T:
+    def transact(self, work: Callable[[Any], T], attempts: int = _LOCK_ATTEMPTS) -> T:
         """Run `work` with a DB-API cursor, in one transaction."""
         was_open, committing = self._connection is not None, False
         if not was_open:
@@ -56,23 +66,28 @@ class Writer:
                 self._connection.executescript(_SQLITE_SETTINGS)
         connection, driver = self._connection, self.database.dialect.loaded_dbapi
         try:
-            with time_limit(None if self.database.is_sqlite else 2 * PATIENCE):
+            with self.database.time_limit(2 * TIMEOUT, connection):
                 cursor = connection.cursor()
                 if self.database.is_sqlite:
                     execute_when_free(cursor, "BEGIN IMMEDIATE")
+                else:
+                    cursor.execute(BEGIN_POSTGRES, prepare=False)
                 result = work(cursor)
                 committing = True
                 connection.commit()
                 return result
         except BaseException as error:
-            was_dropped = was_open and getattr(connection, "broken", False)
+            # A connection that predates a restart of the database fails on its next use.
+            was_stale = was_open and getattr(connection, "broken", False) and not isinstance(error, OSError)
+            was_locked = getattr(error, "sqlstate", None) == _LOCK_NOT_AVAILABLE
             self.close()
             outage = driver.OperationalError, driver.InterfaceError, driver.InternalError, OSError
-            if not (was_dropped or isinstance(error, outage)):
+            if not (was_stale or isinstance(error, outage)):
                 raise
-            if committing or not was_dropped:  # what may have committed must not run again
+            # What may have committed must not run again.
+            if committing or attempts == 1 or not (was_stale or was_locked):
                 raise DatabaseUnavailable.of(error) from None
-        return self.transact(work)  # the connection predated a restart
+        return self.transact(work, attempts - 1)
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
