@@ -22,7 +22,7 @@ from gateway.web import headers
 View = Callable[..., Response]
 ErrorShape = Callable[[GatewayError, str], Any]
 # The host's own authentication: the organisation of the current Flask request, or None to check our keys.
-Authenticate = Callable[[], str | None]
+Authenticate = Callable[[], object]
 
 _ANY_METHOD = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"]
 
@@ -101,7 +101,11 @@ class Routes:
 
     def _caller(self, environ: dict[str, Any]) -> Caller:
         callers = self.services.accounts.callers
-        if self._authenticate and (organisation := self._authenticate()):
+        if (
+            self._authenticate
+            and (organisation := self._authenticate()) not in (None, "")
+            and organisation is not False
+        ):
             return callers.of_organisation(organisation)
         offered = bearer_token(environ), environ.get("HTTP_X_API_KEY", "").strip()
         return callers.with_key([key for key in offered if key])
