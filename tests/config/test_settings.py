@@ -156,5 +156,5 @@ def test_amounts_are_exact(written):
     "written", ["1,000", "$5", "nan", "inf", "1e999999999", "0.0000000001", "1000000001", ""]
 )
 def test_what_is_not_an_amount(written):
-    with pytest.raises(ValueError, match=r"amount|decimal places"):
+    with pytest.raises(ValueError, match=r"amount|decimal places|has a comma"):
         parse_amount(written)
