@@ -17,7 +17,7 @@ endif
 test: .venv/installed-dev  ## run the tests
 	$(BIN)/pytest -n 2
 
-test-live: .venv/installed-dev  ## run the tests that need the real Claude Code and llama.cpp
+test-live: .venv/installed-dev  ## run the tests that need the real Claude Code, Codex, llama.cpp and Ollama
 	$(BIN)/python -m scripts.live_tools
 	$(BIN)/pytest -m live
 

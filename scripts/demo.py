@@ -10,7 +10,7 @@ import sys
 import venv
 from pathlib import Path
 
-from scripts.model_server import SMALL_MODEL, Command, ServerFailed, model_server, stop
+from scripts.model_server import SMALL_MODEL, STOP_SECONDS, Command, ServerFailed, model_server, stop
 
 HOME = Path(__file__).parent.parent / ".venv-demo"
 PIP_INSTALL = [str(HOME / "bin/python"), "-m", "pip", "install"]
@@ -21,7 +21,7 @@ GATEWAY_STOP_SECONDS = 35  # a little more than the gateway gives its open strea
 
 DOWNLOAD_MODEL = f"""
 from huggingface_hub import snapshot_download
-snapshot_download({SMALL_MODEL!r}, allow_patterns=["*.json", "*.txt", "*.safetensors"], ignore_patterns="*/*")
+snapshot_download({SMALL_MODEL!r}, allow_patterns=["*.json", "*.txt", "*.jinja", "*.safetensors"])
 """
 
 
@@ -37,10 +37,16 @@ def install() -> None:
         f"Installing PyTorch and transformers in {HOME.name}, once: about 300 MB to download, 1.2 GB on disk."
     )
     venv.create(HOME, with_pip=True, symlinks=True)
-    install_torch()
-    subprocess.run([*PIP_INSTALL, SERVER], check=True)
-    say(f"Downloading {SMALL_MODEL} from Hugging Face, once: 270 MB.")
-    subprocess.run([HOME / "bin/python", "-c", DOWNLOAD_MODEL], check=True)
+    subprocess.run([*PIP_INSTALL, "transformers"], check=True)  # brings the hub's client, but not PyTorch
+    say(f"Downloading {SMALL_MODEL} from Hugging Face meanwhile, once: 710 MB.")
+    download = subprocess.Popen([HOME / "bin/python", "-c", DOWNLOAD_MODEL])
+    try:
+        install_torch()
+        subprocess.run([*PIP_INSTALL, SERVER], check=True)
+        if status := download.wait():
+            raise subprocess.CalledProcessError(status, download.args)
+    finally:
+        stop(download, STOP_SECONDS)
     stamp.write_text(contents)
 
 

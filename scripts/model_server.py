@@ -3,14 +3,14 @@
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import requests
 
 HOST = "127.0.0.1"
-SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMALL_MODEL = "ibm-granite/granite-4.0-350m"
 START_SECONDS = 300
 STOP_SECONDS = 5
 
@@ -24,23 +24,28 @@ class ServerFailed(Exception):
 @contextmanager
 def model_server(command: Command, model: str, log: Path) -> Iterator[str]:
     """Start `command` on a free port, and yield its base URL (`…/v1`) once `model` has answered."""
-    port = _free_port()
+    port = free_port()
     url = f"http://{HOST}:{port}/v1"
+    with running([*command, "--host", HOST, "--port", str(port)], lambda: _answers(url, model), log):
+        yield url
+
+
+@contextmanager
+def running(
+    command: Command, is_ready: Callable[[], bool], log: Path, environment: Mapping[str, str] | None = None
+) -> Iterator[None]:
     with log.open("wb") as output:
         server = subprocess.Popen(
-            [*command, "--host", HOST, "--port", str(port)],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment
         )
     try:
         deadline = time.monotonic() + START_SECONDS
-        while not _answers(url, model):
+        while not is_ready():
             if server.poll() is not None or time.monotonic() > deadline:
                 last_lines = "\n".join(log.read_text(errors="replace").splitlines()[-20:])
                 raise ServerFailed(f"The model server did not start. {log} ends with:\n{last_lines}")
             time.sleep(0.25)
-        yield url
+        yield
     finally:
         stop(server, STOP_SECONDS)
 
@@ -72,6 +77,6 @@ def _answers(url: str, model: str) -> bool:
         return False
 
 
-def _free_port() -> int:
+def free_port() -> int:
     with socket.create_server((HOST, 0)) as listener:
         return int(listener.getsockname()[1])

@@ -31,7 +31,7 @@ CITY_FORMAT = {"type": "json_schema", "json_schema": {"name": "city", "schema": 
 PIXEL = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAUwAOw=="
 PICTURE = [{"type": "text", "text": "What is this?"}, {"type": "image_url", "image_url": {"url": PIXEL}}]
 CAPITAL = "Answer with one word: what is the capital of France?"
-RENDERED = f"<|im_start|>user\n{CAPITAL}<|im_end|>\n<|im_start|>assistant\n"
+RENDERED = f"<|start_of_role|>user<|end_of_role|>{CAPITAL}<|end_of_text|>\n"
 # `required` lets a model talk before its call, and this one never gets to the call unless it is dictated.
 FORECAST = "What is the weather in Paris?"
 CALL = '{"name": "get_weather", "arguments": {"city": "Paris"}}'
@@ -43,7 +43,7 @@ def chat(question: Any, prefill: str = "", **fields: Any) -> dict[str, Any]:
     if prefill:
         messages.append({"role": "assistant", "content": prefill})
     return {
-        "model": live_tools.LLAMA_MODEL,
+        "model": live_tools.MODEL,
         "messages": messages,
         "max_tokens": 64,
         "temperature": 0,
@@ -61,8 +61,8 @@ EXCHANGES = {
     "json_schema": (CHAT, chat(CAPITAL, response_format=CITY_FORMAT)),
     "length": (CHAT, chat(CAPITAL, max_tokens=3)),
     "length_stream": (CHAT, chat(CAPITAL, max_tokens=3, **STREAM)),
-    "overflow": (CHAT, chat("7" * live_tools.LLAMA_WINDOW)),  # each digit is a token
-    "overflow_stream": (CHAT, chat("7" * live_tools.LLAMA_WINDOW, **STREAM)),
+    "overflow": (CHAT, chat("7 " * live_tools.LLAMA_WINDOW)),
+    "overflow_stream": (CHAT, chat("7 " * live_tools.LLAMA_WINDOW, **STREAM)),
     "image_refused": (CHAT, chat(PICTURE)),
     "input_tokens": (f"{CHAT}/input_tokens", chat(CAPITAL)),  # a 404 from older builds
     "apply_template": ("/apply-template", chat(CAPITAL)),

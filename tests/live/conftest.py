@@ -1,4 +1,4 @@
-"""The real Claude Code and a real llama.cpp server. `make test-live` installs both."""
+"""The real Claude Code, llama.cpp and Ollama. `make test-live` installs them."""
 
 import json
 import os
@@ -50,8 +50,17 @@ def claude(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def llama_server(tmp_path_factory):
-    """The base URL (`…/v1`) of llama.cpp, serving `live_tools.LLAMA_MODEL`."""
+    """The base URL (`…/v1`) of llama.cpp, serving `live_tools.MODEL`."""
     installed(live_tools.LLAMA_SERVER)
     installed(live_tools.GGUF)
     with live_tools.running_llama(tmp_path_factory.mktemp("llama") / "server.log") as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def ollama_server(tmp_path_factory):
+    """The base URL (`…/v1`) of Ollama, serving `live_tools.MODEL` in a window of `OLLAMA_WINDOW`."""
+    installed(live_tools.OLLAMA)
+    installed(live_tools.GGUF)
+    with live_tools.running_ollama(tmp_path_factory.mktemp("ollama")) as url:
         yield url

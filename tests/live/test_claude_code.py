@@ -1,10 +1,11 @@
-"""The real Claude Code, with a scripted model behind the gateway."""
+"""The real Claude Code, with a scripted model or a real one behind the gateway."""
 
 import json
 import re
 
 import pytest
 
+from scripts.live_tools import MODEL
 from tests.support.backend import Says, call, refuses
 from tests.support.pdf import pdf, words
 from tests.support.server import KEY
@@ -85,3 +86,13 @@ def test_it_edits_a_line_with_an_address_that_the_model_never_sees(claude, serve
     )
     assert (outcome["result"], owners.read_text()) == ("Edited.", "owner = ana.lima@correio.com.br  # new\n")
     assert not [seen for seen in backend.seen if b"correio" in seen.raw]
+
+
+def test_a_tool_loop_on_a_real_model(claude, serve, llama_server, tmp_path):
+    (tmp_path / "note.txt").write_text("The secret word is marzipan.\n")
+    server = serve(GATEWAY_BACKEND_URL=llama_server, GATEWAY_BACKEND_KIND="llamacpp", GATEWAY_MODEL=MODEL)
+    variables = {"ANTHROPIC_MODEL": MODEL, "CLAUDE_CODE_EXTRA_BODY": '{"temperature": 0}'}
+    task = "Use the Read tool on the file note.txt, and tell me the secret word in it."
+    options = ["--tools", "Read", "--system-prompt", "You read files with the Read tool."]
+    outcome = claude(tmp_path, settings(server) | variables, task, *options, timeout=300)
+    assert "marzipan" in outcome["result"].lower()

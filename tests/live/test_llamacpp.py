@@ -5,6 +5,7 @@ import json
 import anthropic
 import pytest
 
+from scripts.live_tools import MODEL
 from tests.support.server import Server
 from tests.support.translation import assistant, tool, user
 
@@ -32,7 +33,7 @@ def client(llama_server, tmp_path_factory):
 def ask(client, stream):
     def ask(messages=CAPITAL, **fields):
         fields = {
-            "model": "smol",
+            "model": MODEL,
             "max_tokens": 80,
             "messages": messages,
             "extra_body": {"temperature": 0},
@@ -83,5 +84,5 @@ def test_overflow(ask):
 def test_the_count_is_exact(client, ask):
     request = {"messages": [user("안녕, olá! " * 9)], "system": "Be brief.", "tools": [tool()]}
     usage = ask(max_tokens=1, **request).usage
-    counted = client.messages.count_tokens(model="smol", **request)
+    counted = client.messages.count_tokens(model=MODEL, **request)
     assert counted.input_tokens == usage.input_tokens + usage.cache_read_input_tokens
