@@ -7,13 +7,15 @@ import base64
 import contextlib
 import io
 import json
+import os
 import resource
 import signal
 import sys
-from typing import Any, cast
+from typing import Any, BinaryIO, cast
 
 from pypdf import PageObject, PdfReader
 from pypdf.errors import DependencyError, LimitReachedError
+from pypdf.generic import DecodedStreamObject, EncodedStreamObject
 
 DAMAGED = "it is damaged"
 ENCRYPTED = "it is encrypted"
@@ -22,6 +24,9 @@ NOT_BASE64 = "it is not valid base64"
 TOO_LARGE = "it is too large to read"
 
 SECONDS_TO_WRAP_UP = 2
+NICENESS = 10  # a tenth of a core that the worker wants too
+PIECE = 2**18
+STREAMS = (DecodedStreamObject, EncodedStreamObject)  # isinstance is slow on pypdf's classes
 
 
 class Unreadable(Exception):
@@ -36,7 +41,7 @@ def main() -> None:
     limits = json.loads(sys.argv[1])
     confine(limits["cpu_seconds"], limits["memory_bytes"])
     try:
-        pdf = open_pdf(decode(sys.stdin.buffer.read()))
+        pdf = open_pdf(decode(sys.stdin.buffer))
         reading = {"text": document_text(pdf, limits["pages"], limits["characters"])}
     except (Exception, OutOfTime) as error:
         reading = {"failure": reason_for(error)}
@@ -50,26 +55,35 @@ def confine(cpu_seconds: int, memory_bytes: int) -> None:
         signal.signal(signal.SIGXCPU, signal.SIG_IGN)
         raise OutOfTime
 
+    os.nice(NICENESS)
     signal.signal(signal.SIGXCPU, stop_reading)
     for kind, soft, hard in (
         (resource.RLIMIT_CPU, cpu_seconds, cpu_seconds + SECONDS_TO_WRAP_UP),
-        (resource.RLIMIT_AS, memory_bytes, memory_bytes),
+        (resource.RLIMIT_DATA, memory_bytes, memory_bytes),
         (resource.RLIMIT_CORE, 0, 0),  # a core dump would put the document on disk
     ):
         with contextlib.suppress(ValueError):  # a lower limit holds already, or the system has no such limit
             resource.setrlimit(kind, (soft, hard))
 
 
-def decode(data: bytes) -> bytes:
+def decode(source: BinaryIO) -> BinaryIO:
+    """Piece by piece, so that the base64 is never in memory beside the file."""
+    content, rest = io.BytesIO(), b""
     try:
-        return base64.b64decode(data.translate(None, b" \t\r\n"), validate=True)
+        while piece := source.read(PIECE):
+            rest += piece.translate(None, b" \t\r\n")
+            whole = len(rest) // 4 * 4
+            content.write(base64.b64decode(rest[:whole], validate=True))
+            rest = rest[whole:]
+        content.write(base64.b64decode(rest, validate=True))
     except ValueError:
         raise Unreadable(NOT_BASE64) from None
+    return content
 
 
-def open_pdf(content: bytes) -> PdfReader:
+def open_pdf(content: BinaryIO) -> PdfReader:
     try:
-        pdf = PdfReader(io.BytesIO(content))
+        pdf = PdfReader(content)
     except (DependencyError, NotImplementedError):  # a cipher or a security handler that pypdf lacks
         raise Unreadable(ENCRYPTED) from None
     # A file that only restricts printing or copying has an empty password.
@@ -93,6 +107,8 @@ def document_text(pdf: PdfReader, max_pages: int, max_characters: int) -> str:
                 failures.append(reason_for(error))
                 sections.append(f"[Page {index + 1} is left out: {failures[-1]}.]")
                 continue
+            finally:
+                forget_streams(pdf)
             cut = "\n[The rest of this page is left out.]" if len(text) > room else ""
             sections.append(f"[Page {index + 1}{remark}]\n{text[:room]}{cut}")
             room -= len(text)
@@ -114,6 +130,13 @@ def page_text(page: PageObject) -> str:
     if text := page.extract_text().strip():
         return text
     raise Unreadable(NO_TEXT)
+
+
+def forget_streams(pdf: PdfReader) -> None:
+    """pypdf keeps every picture and page that it has met, which adds up to several times the file."""
+    kept = pdf.resolved_objects
+    for key in [key for key, value in kept.items() if type(value) in STREAMS]:
+        del kept[key]
 
 
 def has_pictures(page: PageObject) -> bool:

@@ -1,10 +1,12 @@
 """Read one PDF in a child process, so that a hostile file can exhaust only that process."""
 
+import contextlib
 import json
 import os
 import signal
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from pathlib import Path
 CHILD_SCRIPT = Path(__file__).with_name("child.py")
 # All that the child inherits. Some builds of Python, such as Heroku's, cannot start without these.
 INHERITED_VARIABLES = ("LD_LIBRARY_PATH", "PYTHONHOME")
+_PIECE = 2**20
 
 
 @dataclass(frozen=True)
@@ -22,10 +25,10 @@ class PdfLimits:
     characters: int = 2_000_000
     cpu_seconds: int = 20
     wall_seconds: float = 60
-    memory_bytes: int = 512 * 2**20
+    memory_bytes: int = 80 * 2**20  # of a child's heap; the largest file that a request can carry is 24 MiB
     children: int = 2
     queue_seconds: float = 60
-    cache_bytes: int = 64 * 2**20
+    cache_bytes: int = 16 * 2**20
 
 
 class UnreadablePdf(ValueError):
@@ -43,9 +46,9 @@ class Reading:
 def read_in_child(data: str, limits: PdfLimits) -> Reading:
     """Read a base64 PDF. Raises UnreadablePdf only for a failure that may not be the file's fault."""
     try:
-        status, output = _run_child(data.encode("ascii", "replace"), limits)
+        status, output = _run_child(data, limits)
     except subprocess.TimeoutExpired:
-        return Reading(failure="it takes too long to read")
+        raise UnreadablePdf("it takes too long to read") from None  # perhaps only on a busy machine
     except OSError as error:
         raise UnreadablePdf("the PDF reader could not be started") from error
     if status == -signal.SIGKILL:  # how the kernel enforces its limits
@@ -55,7 +58,13 @@ def read_in_child(data: str, limits: PdfLimits) -> Reading:
     return Reading(**json.loads(output))
 
 
-def _run_child(data: bytes, limits: PdfLimits) -> tuple[int, bytes]:
+def pieces(data: str) -> Iterator[bytes]:
+    """A file's base64 as bytes, without a second copy of the whole."""
+    for start in range(0, len(data), _PIECE):
+        yield data[start : start + _PIECE].encode("ascii", "replace")
+
+
+def _run_child(data: str, limits: PdfLimits) -> tuple[int, bytes]:
     environment = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
     environment["PYTHONPATH"] = os.pathsep.join(sys.path)
     with subprocess.Popen(
@@ -66,7 +75,11 @@ def _run_child(data: bytes, limits: PdfLimits) -> tuple[int, bytes]:
         env=environment,
     ) as child:
         try:
-            output, _ = child.communicate(data, timeout=limits.wall_seconds)
+            assert child.stdin
+            with contextlib.suppress(BrokenPipeError):  # it has refused the file already
+                for piece in pieces(data):
+                    child.stdin.write(piece)
+            output, _ = child.communicate(b"", timeout=limits.wall_seconds)
         finally:
             child.kill()  # after a time-out, or when the calling greenlet is killed
     return child.returncode, output

@@ -1,5 +1,7 @@
 import base64
 import io
+import os
+import random
 import subprocess
 import sys
 import textwrap
@@ -10,6 +12,7 @@ from pypdf import PdfWriter
 
 from gateway.documents import PdfLimits, PdfTexts, UnreadablePdf, reader
 from tests.support.pdf import PICTURE, b64, pdf, words
+from tests.support.server import eventually
 
 
 def encrypted(file, password, algorithm):
@@ -124,7 +127,22 @@ def test_decompression_bomb():
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the memory limit")
 def test_memory_limit():
     page = words("Hello") + b"%" + b"x" * 60_000_000
-    assert refusal(pdf(page), memory_bytes=100 * 2**20) == "it is too large to read"
+    assert refusal(pdf(page)) == "it is too large to read"
+
+
+def test_the_largest_file_that_a_request_can_carry_is_read():
+    noise = random.Random(1).randbytes(2**18).hex().encode()
+    file = pdf(*(words(f"Sheet {n}") + b" %" + noise for n in range(78)))
+    assert len(file) > 22 * 2**20
+    assert read(file).endswith("Sheet 77")
+
+
+def test_the_child_has_a_low_priority(children):
+    with ThreadPoolExecutor() as pool:
+        pool.submit(PdfTexts(PdfLimits(cpu_seconds=2)).read, b64(pdf(*[SLOW_PAGE] * 5)), "acme")
+        [child] = eventually(lambda: children)
+        eventually(lambda: os.getpriority(os.PRIO_PROCESS, child.pid) > os.nice(0))
+        child.kill()
 
 
 def test_cpu_limit_keeps_the_pages_already_read():
@@ -154,6 +172,26 @@ def test_texts_and_refusals_are_remembered(children):
         with pytest.raises(UnreadablePdf):
             texts.read(b64(b"junk"), "acme")
     assert len(children) == 2
+
+
+def test_organisations_share_no_entry(children):
+    texts = PdfTexts()
+    assert texts.read(b64(HELLO), "acme") == texts.read(b64(HELLO), "ACME")
+    assert len(children) == 2
+
+
+def test_organisations_take_turns(child_script, children):
+    child_script("import json, time; time.sleep(0.3); print(json.dumps({'text': input()}))")
+    texts, finished = PdfTexts(PdfLimits(children=1)), []
+
+    def read_all(organisation):
+        finished.extend(texts.read(organisation + number, organisation) for number in "123")
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(read_all, "a")
+        eventually(lambda: children)
+        pool.submit(read_all, "b")
+    assert finished == ["a1", "b1", "a2", "b2", "a3", "b3"]
 
 
 def test_a_crash_of_the_reader_is_not_remembered(child_script):
