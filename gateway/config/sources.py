@@ -51,13 +51,16 @@ _REFERENCE = re.compile(r"\$\{(\w+)\}")
 
 Config = Mapping[str, Any] | str | os.PathLike[str]
 
+pinned_files: dict[Path, dict[str, Any]] = {}
+"""Contents that are used in place of these files'. The server keeps its running settings here."""
+
 
 def load_settings(config: Config | None = None, environ: Mapping[str, str] = os.environ) -> Settings:
     """Settings from a mapping or TOML file; without one, from the environment and `GATEWAY_CONFIG`."""
     environ = {name: value.strip() for name, value in environ.items() if value.strip()}
     variables = {} if config is not None else {n: path for n, path in VARIABLES.items() if n in environ}
     source = config if config is not None else environ.get("GATEWAY_CONFIG", {})
-    written = source if isinstance(source, Mapping) else _read_file(Path(source).expanduser())
+    written = source if isinstance(source, Mapping) else _contents(Path(source).expanduser())
     if config is None:
         _refuse_misspelt(environ.keys() - _REFERENCE.findall(repr(written)))
 
@@ -82,6 +85,16 @@ def load_settings(config: Config | None = None, environ: Mapping[str, str] = os.
             "Add PostgreSQL: heroku addons:create heroku-postgresql"
         )
     return settings
+
+
+def read_config_file() -> dict[Path, dict[str, Any]]:
+    """What the file that `GATEWAY_CONFIG` names says now, as an entry for `pinned_files`."""
+    name = os.environ.get("GATEWAY_CONFIG", "").strip()
+    return {(path := Path(name).expanduser()): _read_file(path)} if name else {}
+
+
+def _contents(path: Path) -> dict[str, Any]:
+    return pinned_files[path] if path in pinned_files else _read_file(path)
 
 
 def _read_file(path: Path) -> dict[str, Any]:

@@ -1,59 +1,95 @@
 """How gunicorn's master starts its workers, so that a start that fails says why, once."""
 
 import errno
+import fcntl
 import logging
 import mmap
 import os
 import signal
 import socket
 import sys
+import tempfile
 import time
+import traceback
 from typing import Any
 
-# Whatever made a worker fail at the start, it has said so itself.
-_AFTER_A_FAILED_START = ("exited with code 3.", "Shutting down: Master", "Reason: Worker failed to boot.")
-_STOPS = {signal.SIGTERM, signal.SIGINT, signal.SIGQUIT}
+from gateway.errors import SettingsError
 
-_a_worker_is_up = mmap.mmap(-1, 1)  # one byte that the master shares with its workers
+# gunicorn's lines after a failed start, which add nothing to the worker's own explanation.
+_AFTER_A_FAILED_START = ("with code 3", "with code 3.", "Shutting down: Master", "Worker failed to boot.")
+_STOPS = {signal.SIGTERM, signal.SIGINT, signal.SIGQUIT}
+_STOP_SECONDS = 5  # ample for the master to stop us after another worker has failed
+
+# The first workers are generation 1, and each reload starts the next. A worker inherits its number.
+_generation = 1
+# Memory that the master shares with its workers.
+_shared = memoryview(mmap.mmap(-1, 16)).cast("Q")
+_NEWEST_SERVING, _START_ATTEMPTED = 0, 1
+_start_lock = tempfile.TemporaryFile()  # noqa: SIM115 (open for the life of the server)
 
 
 def refusal(reason: object) -> str:
     return f"The gateway cannot start.\n{reason}"
 
 
+def describe(error: BaseException) -> str:
+    return str(error) if isinstance(error, SettingsError) else "".join(traceback.format_exception(error))
+
+
 def prepare(arbiter: Any) -> None:
     logging.getLogger("gunicorn.error").addFilter(
         lambda record: not record.getMessage().endswith(_AFTER_A_FAILED_START)
     )
-    inherits_sockets = arbiter.master_pid or "LISTEN_FDS" in os.environ
+    os.register_at_fork(after_in_parent=_allow_stops)
+    inherits_sockets = "GUNICORN_PID" in os.environ or "LISTEN_FDS" in os.environ
     if not (inherits_sockets or arbiter.cfg.reuse_port):
         for address in arbiter.cfg.address:
             if isinstance(address, tuple):
                 _check_address(*address)
 
 
-def wait_for_first_worker(arbiter: Any) -> None:
-    """It starts alone, so that only it meets a wrong setting, a migration or an empty list of keys."""
-    while arbiter.WORKERS and not _a_worker_is_up[0] and arbiter.SIG_QUEUE.empty():
-        time.sleep(0.02)
-        arbiter.murder_workers()
-        arbiter.reap_workers()  # ends the master if the worker could not start
+def hold_stops() -> None:
+    """Before a fork: the new worker has the master's handlers at first, and they would swallow a stop."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
 
 
-def obey_early_signals(arbiter: Any) -> None:
-    """A new worker has the master's handlers until it sets its own, and a stop would be lost on them."""
+def obey_stops() -> None:
     for stop in _STOPS:
         signal.signal(stop, lambda *_: os._exit(0))
-    if _STOPS.intersection(arbiter.wait_for_signals(timeout=0)):
-        sys.exit(0)
+    _allow_stops()
 
 
-def is_first_worker() -> bool:
-    return not _a_worker_is_up[0]
+def wait_for_first_worker() -> None:
+    """One starts alone, so that only it meets a wrong setting, a migration or an empty list of keys."""
+    fcntl.lockf(_start_lock, fcntl.LOCK_EX)
+    if has_started():
+        fcntl.lockf(_start_lock, fcntl.LOCK_UN)
+    elif _shared[_START_ATTEMPTED]:
+        time.sleep(_STOP_SECONDS)
+    _shared[_START_ATTEMPTED] = True
 
 
-def admit_other_workers() -> None:
-    _a_worker_is_up[0] = 1
+def announce_worker() -> None:
+    """Let the waiting workers start, and those of earlier generations retire."""
+    _shared[_NEWEST_SERVING] = max(_shared[_NEWEST_SERVING], _generation)
+    fcntl.lockf(_start_lock, fcntl.LOCK_UN)
+
+
+def start_generation() -> None:
+    global _generation
+    _generation += 1
+
+
+def has_started() -> bool:
+    return _shared[_NEWEST_SERVING] > 0
+
+
+def is_replaced() -> bool:
+    return _shared[_NEWEST_SERVING] > _generation
+
+
+def _allow_stops() -> None:
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
 
 
 def _check_address(host: str, port: int) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from gateway.accounts.database import DatabaseUnavailable
 from gateway.accounts.directory import DEFAULT_ORGANISATION
 from gateway.errors import SettingsError
-from gateway.relay.services import Services
+from gateway.extension import Gateway
 from gateway.server import master
 from gateway.server.welcome import welcome
 
@@ -16,28 +16,27 @@ from gateway.server.welcome import welcome
 def start_worker(worker: Any) -> None:
     _set_up_logging()
     for gateway in worker.gateways:
-        # Only the first: one that replaces a dead worker must outlast an outage, or gunicorn stops them all.
-        if master.is_first_worker():
-            _open_for_business(gateway.services, worker)
+        # A worker that replaces a dead one must start even while the database is down.
+        if not master.has_started():
+            open_database(gateway)
+            address, scheme = worker.sockets[0].getsockname(), "https" if worker.cfg.is_ssl else "http"
+            print(welcome(gateway.services, address, scheme), file=sys.stderr, flush=True)
         _ = gateway.services.accounts.meter  # starts the heartbeat, and with it the search for models
-    master.admit_other_workers()
-    gc.freeze()  # what is loaded by now stays, and need never be looked at again
-    gc.set_threshold(20_000)  # a request's objects are freed by their counts; few need the collector
+    master.announce_worker()
+    gc.freeze()  # the collector need not scan modules and settings again
+    gc.set_threshold(20_000)  # reference counting frees nearly all of a request's objects
 
 
-def _open_for_business(services: Services, worker: Any) -> None:
+def open_database(gateway: Gateway) -> None:
     try:
-        services.accounts.directory.ensure_organisation(DEFAULT_ORGANISATION)  # migrates, as any first use
-        lines = welcome(services, worker.sockets[0].getsockname(), "https" if worker.cfg.is_ssl else "http")
-    except DatabaseUnavailable as away:
-        raise SettingsError(f"DATABASE_URL: cannot use the database: {away.reason}") from None
-    print(lines, file=sys.stderr, flush=True)
+        gateway.services.accounts.directory.ensure_organisation(DEFAULT_ORGANISATION)  # also migrates
+    except DatabaseUnavailable as error:
+        raise SettingsError(f"DATABASE_URL: cannot use the database: {error.reason}") from None
 
 
 def _set_up_logging() -> None:
-    # No line shows these, and the logging manual's way to spare each record the work.
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
-    logging._srcfile = None
+    # No format shows these, so records need not collect them.
+    logging.logThreads = logging.logMultiprocessing = False
     for name, stream, format in (
         ("gateway", sys.stderr, "%(asctime)s %(levelname)s %(message)s"),
         ("gateway.requests", sys.stdout, "%(message)s"),

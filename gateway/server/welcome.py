@@ -37,11 +37,12 @@ def welcome(services: Services, address: tuple[str, int] | str, scheme: str) -> 
 
 
 def _key_for_curl(services: Services) -> tuple[str, str]:
-    """A remark, and what a shell turns into a key. These lines reach logs, so they repeat no secret."""
+    """A remark, and what a shell turns into a key. Only a terminal is shown one: all else is a log."""
     settings = services.settings
     if settings.api_key and settings.api_key == os.environ.get("GATEWAY_API_KEY", "").strip():
         return "Try it from a shell in which GATEWAY_API_KEY is set:", "$GATEWAY_API_KEY"
-    if not settings.api_key and (key := services.accounts.directory.create_first_key()):
+    may_show_key = sys.stderr.isatty() and not settings.api_key
+    if may_show_key and (key := services.accounts.directory.create_first_key()):
         return f"Your first API key, shown only this once: {key}", key
     create = f"{shlex.quote(sys.executable)} -m gateway keys create {DEFAULT_ORGANISATION}"
     if services.accounts.database.is_sqlite:  # its URL holds no password, and makes any folder right

@@ -4,6 +4,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 
 import psycopg
 import pytest
@@ -65,18 +66,24 @@ def test_a_port_in_use_stops_the_start(serve):
     assert reason == f"PORT: cannot listen on 127.0.0.1, port {port}: Address already in use."
 
 
-def test_the_first_start_makes_one_key_and_the_second_says_how_to(serve, database_url):
-    first = serve(GATEWAY_API_KEY=None, WEB_CONCURRENCY=3, DATABASE_URL=database_url)
-    assert pasted(first) == "Hello."
-    eventually(lambda: len(first.worker_pids) == 3)
-    first.process.terminate()
-    assert first.process.wait(60) == 0
-    assert first.log.count("is serving at") == first.log.count("Your first API key") == 1
+def test_a_terminal_is_shown_the_first_key_once(serve):
+    command = [sys.executable, "-c", "import pty, sys; pty.spawn(sys.argv[1:])", *GUNICORN]
+    for keys_shown in (1, 0):
+        server = serve(command=command, GATEWAY_API_KEY=None, WEB_CONCURRENCY=3)
+        [master] = server.worker_pids
+        try:
+            assert pasted(server) == "Hello."
+        finally:
+            os.kill(master, signal.SIGTERM)
+        server.process.wait(60)
+        assert (server.log.count("is serving at"), server.log.count("Your first API key")) == (1, keys_shown)
 
-    second = serve(GATEWAY_API_KEY=None, DATABASE_URL=database_url)
+
+def test_a_log_gets_no_key_but_a_line_that_makes_one(serve, database_url):
+    server = serve(GATEWAY_API_KEY=None, DATABASE_URL=database_url)
     needed = {"DATABASE_URL": database_url} if database_url.startswith("postgres") else {}
-    assert pasted(second, **needed) == "Hello."
-    assert "sk-gw-" not in second.log
+    assert pasted(server, **needed) == "Hello."
+    assert "sk-gw-" not in server.log
 
 
 def test_a_key_from_the_environment_is_named_and_not_printed(gateway):
