@@ -25,10 +25,10 @@ from stdnum.br import cnpj, cpf
 from stdnum.jp import in_ as my_number
 from stdnum.kr import rrn
 
+from gateway.apis.chat.layout import LAYOUT
 from gateway.privacy import KINDS, Masker
 from gateway.privacy.finder import LOOKALIKE, Finder
 from gateway.privacy.rulebook import Rulebook
-from gateway.translate.chat.layout import LAYOUT
 
 MASKER = Masker(b"benchmark")
 STANDARD_LIBRARY = Path(sysconfig.get_paths()["stdlib"])

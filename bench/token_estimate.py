@@ -18,7 +18,7 @@ from importlib.metadata import distribution
 import tiktoken
 
 from bench.token_corpus import FITTING, HELD_OUT, generated, samples
-from gateway.translate.text_tokens import KINDS, estimate_text, neighbour_pairs
+from gateway.conversation.text_tokens import KINDS, estimate_text, neighbour_pairs
 
 # How both tokenizers split text before merging. They differ in the digits that one token may hold.
 SPLIT = (

@@ -1,5 +1,7 @@
 """Every way in which a request, or the start, can fail."""
 
+import logging
+import traceback
 from collections.abc import Mapping
 
 
@@ -12,6 +14,7 @@ class GatewayError(Exception):
 
     status = 500
     type = "api_error"
+    code: str | None = None  # for the APIs whose errors have one
     retry = True
     organisation: str | None = None  # set where a caller who is known is turned away
 
@@ -34,6 +37,8 @@ class InvalidRequest(GatewayError):
 
 
 class PromptTooLong(InvalidRequest):
+    code = "context_length_exceeded"
+
     def __init__(self, tokens: int, window: int, *, estimated: bool = False) -> None:
         # Claude Code compacts its history on exactly this wording.
         remark = " (estimated by the gateway)" if estimated else ""
@@ -72,8 +77,12 @@ class RateLimited(GatewayError):
     status, type = 429, "rate_limit_error"
 
 
+class BackendRateLimited(RateLimited):
+    """The back end's own 429, which another back end may not give."""
+
+
 class ClientLeft(GatewayError):
-    """Nobody is there to read this one; the status is nginx's, for logs and records."""
+    """No client reads this error. The status is the one that nginx logs in this case."""
 
     status = 499
 
@@ -85,6 +94,13 @@ class BackendFailed(GatewayError):
     status = 502
 
 
+class Unreachable(BackendFailed):
+    def __init__(self, cause: str, since: float) -> None:
+        super().__init__("The back end is unreachable.")
+        self.cause = cause  # for the operator only
+        self.since = since
+
+
 class Unavailable(GatewayError):
     status = 503
 
@@ -93,10 +109,37 @@ class BackendSilent(GatewayError):
     status, type = 504, "timeout_error"
 
 
-class BackendComplaint(Exception):
+class BackendErrorResponse(Exception):
     """What a back end said instead of answering. It is diagnosed before any of it reaches a client."""
 
     def __init__(self, body: bytes, status: int | None = None, retry_after: str | None = None) -> None:
         self.body = body
         self.status = status  # None when it came inside a 200
         self.retry_after = retry_after
+
+
+def as_gateway_error(error: Exception, request_id: str) -> GatewayError:
+    """What the client is told of a request's failure. One that nobody foresaw is logged."""
+    if isinstance(error, RecursionError):
+        told: GatewayError = InvalidRequest("The request is nested too deeply.")
+    elif isinstance(error, GatewayError):
+        told = error
+    else:
+        logging.getLogger("gateway").error("Request %s failed", request_id, exc_info=error)
+        told = GatewayError()
+    clear_frames(error)
+    return told
+
+
+def clear_frames(error: BaseException) -> None:
+    """Drop the local variables that a handled error's tracebacks hold.
+
+    An error and its frames often refer to each other, so a request's body would wait for the collector.
+    """
+    pending, seen = [error], set()
+    while pending:
+        seen.add(id(current := pending.pop()))
+        traceback.clear_frames(current.__traceback__)
+        pending += [
+            each for each in (current.__cause__, current.__context__) if each and id(each) not in seen
+        ]

@@ -1,12 +1,20 @@
 """JSON as clients and back ends really write it."""
 
 import codecs
+import random
 import re
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import msgspec
 
+from gateway.concurrency.fairness import checkpoint
+
 T = TypeVar("T")
+Json = dict[str, Any]
+
+LARGEST_BODY = 32 * 2**20  # of a request, of an unstreamed answer, or of one event
+MOST_ELEMENTS = 1_200_000  # keys and values; each takes up to 100 bytes once it is parsed
 
 encode = msgspec.json.Encoder().encode
 
@@ -18,6 +26,8 @@ _HALF_PAIR = re.compile(
     rb"\\u[dD](?:[89abAB]\w\w(?!\\u[dD][c-fC-F])|(?<!\\u[dD][89abAB]\w\w\\u[dD])[c-fC-F]\w\w)"
 )
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
+_NOT_PUNCTUATION = bytes(set(range(256)) - set(b"{[,:"))
+_SCAN_WINDOW = 256 * 1024
 
 
 class BadJson(ValueError):
@@ -43,7 +53,56 @@ def _mend(data: bytes) -> bytes:
     # Escaped backslashes step aside, so that each one left begins an escape. JSON holds no raw NUL.
     if b"\0" in data:
         return data
-    return _HALF_PAIR.sub(rb"\\ufffd", data.replace(b"\\\\", b"\0")).replace(b"\0", b"\\\\")
+    return _HALF_PAIR.sub(_replacement_character, data.replace(b"\\\\", b"\0")).replace(b"\0", b"\\\\")
+
+
+def _replacement_character(_: re.Match[bytes]) -> bytes:
+    checkpoint()
+    return rb"\ufffd"
+
+
+def count_elements(data: bytes) -> int:
+    """About how many keys and values the JSON has, without parsing it. Exact near MOST_ELEMENTS."""
+    step = random.randrange(31, 61, 2)  # random, so that no body can be written to dodge the sample
+    roughly = _punctuation(data[random.randrange(step) :: step]) * step
+    if roughly < MOST_ELEMENTS // 16:
+        return roughly
+    count, in_string, escaping = 0, False, False
+    for start in range(0, len(data), _SCAN_WINDOW):
+        checkpoint()
+        window = data[start + escaping : start + _SCAN_WINDOW].replace(b"\\\\", b"")
+        pieces = window.replace(b'\\"', b"").split(b'"')
+        count += _punctuation(b"".join(pieces[in_string::2]))
+        in_string, escaping = in_string ^ (len(pieces) % 2 == 0), window.endswith(b"\\")
+        if count > MOST_ELEMENTS:
+            break
+    return count
+
+
+def _punctuation(data: bytes) -> int:
+    return len(data.translate(None, _NOT_PUNCTUATION))
+
+
+def is_utf8(data: bytes) -> bool:
+    decoder, view = codecs.getincrementaldecoder("utf-8")(), memoryview(data)
+    try:
+        for start in range(0, len(data), _SCAN_WINDOW):
+            decoder.decode(view[start : start + _SCAN_WINDOW])
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def join(texts: Iterable[str | msgspec.Raw], separator: str) -> str | msgspec.Raw:
+    """Texts as one string, less the empty ones. A `Raw` is a JSON string that has not been decoded."""
+    kept: list[Any] = [text for text in texts if text]
+    if len(kept) == 1:
+        return kept[0]  # type: ignore[no-any-return]
+    if all(isinstance(text, str) and (len(text) < 256 or text.isascii()) for text in kept):
+        return separator.join(kept)
+    # As a str, one emoji would make every character of the result take four bytes.
+    inner = encode(separator)[1:-1].join(memoryview(encode(text))[1:-1] for text in kept)
+    return msgspec.Raw(b'"%b"' % inner)
 
 
 def compact(value: msgspec.Raw) -> str:
@@ -55,7 +114,12 @@ def unescaped(text: bytes) -> bytes:
     """The same JSON, with characters in place of their escapes."""
     if text.find(b"\\u") < 0:
         return text
-    return _STRING.sub(lambda string: encode(ANY.decode(string[0].decode(errors="replace"))), text)
+    return _STRING.sub(_unescaped_string, text)
+
+
+def _unescaped_string(string: re.Match[bytes]) -> bytes:
+    checkpoint()
+    return encode(ANY.decode(string[0].decode(errors="replace")))
 
 
 def spelling(value: Any) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import gevent
 from greenlet import greenlet
 
-from gateway.concurrency.watch import _Helper
+from gateway.concurrency.watch import _PooledGreenlet
 from gateway.server import config as shipped
 from gateway.server.config import *  # noqa: F403
 
@@ -25,7 +25,7 @@ def _write_census(worker: Any) -> None:
     from gateway.accounts.quota import TooManyInFlight  # not before gevent has patched
 
     (gateway,) = worker.gateways
-    accounts, holding = gateway.services.accounts, []
+    accounts, holding = gateway.accounts, []
     for organisation in (view["name"] for view in accounts.reports.organisations()):
         try:
             accounts.slots.acquire(organisation, limit=1)
@@ -38,7 +38,7 @@ def _write_census(worker: Any) -> None:
     greenlets = sum(
         issubclass(type(each), greenlet) and bool(each) and each.parent is hub for each in gc.get_objects()
     )
-    greenlets -= len(_Helper._idle)  # a bounded pool; a helper that is stuck in a call is not in it
+    greenlets -= len(_PooledGreenlet._idle)  # a bounded pool; a helper that is stuck in a call is not in it
 
     draft = Path(os.environ["SOAK_FOLDER"], f"{os.getpid()}.draft")
     draft.write_text(json.dumps({"greenlets": greenlets, "holding_slots": holding}))

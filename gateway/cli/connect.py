@@ -67,7 +67,7 @@ def _base_url(deployment: Deployment, given: str | None) -> str:
 
 
 def _model_and_window(deployment: Deployment, asked: str | None) -> tuple[str, int | None]:
-    from gateway.backends.catalogue import Catalogue
+    from gateway.routing.catalogue import Catalogue
 
     settings = deployment.settings
     if not settings.backends:  # on a client's machine, there is nothing to look the model up in

@@ -16,7 +16,7 @@ import gevent.threadpool
 T = TypeVar("T")
 
 _THREADS = {"blocking": 5, "computing": 3}
-_native_poll = gevent.monkey.get_original("select", "poll")  # gevent's would go round the loop
+_native_poll = gevent.monkey.get_original("select", "poll")  # gevent's would yield to the event loop
 
 
 def cooperative() -> bool:
@@ -27,18 +27,19 @@ def new_event() -> gevent.event.Event | threading.Event:
     return gevent.event.Event() if cooperative() else threading.Event()
 
 
-def is_readable(fileno: int) -> bool:
+def poll_now(fileno: int, events: int = select.POLLIN) -> int:
+    """Which of the events a socket has at this moment."""
     poll = _native_poll()
-    poll.register(fileno, select.POLLIN)
-    return bool(poll.poll(0))
+    poll.register(fileno, events)
+    return sum(happened for _, happened in poll.poll(0))
 
 
 def in_background(work: Callable[[], object]) -> None:
     threading.Thread(target=work, daemon=True).start()
 
 
-class Outcome(Generic[T]):
-    """A call, to be made elsewhere, and what it returned or raised."""
+class Task(Generic[T]):
+    """A call that another thread or greenlet makes, and what it returned or raised."""
 
     __slots__ = ("_error", "_value", "_work", "done")
 
@@ -52,6 +53,8 @@ class Outcome(Generic[T]):
             self._value = self._work()
         except Exception as error:
             self._error = error
+        finally:
+            del self._work  # it may hold a request's body
         self.done = True
 
     def result(self) -> T:
@@ -77,9 +80,9 @@ def _threads(purpose: str, pid: int) -> gevent.threadpool.ThreadPool:
 
 
 def _on_thread(pool: gevent.threadpool.ThreadPool, work: Callable[[], T]) -> T:
-    outcome = Outcome(work)  # gevent would print an exception that reached its pool
-    pool.apply(outcome.run)
-    return outcome.result()
+    task = Task(work)  # gevent would print an exception that reached its pool
+    pool.apply(task.run)
+    return task.result()
 
 
 @contextlib.contextmanager

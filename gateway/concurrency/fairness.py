@@ -48,7 +48,7 @@ class _Share:
 @dataclass(slots=True)
 class _Job:
     share: _Share
-    check_wanted: Callable[[], None]
+    check_wanted: Callable[[], object]
     resumed_at: float
 
 
@@ -61,8 +61,8 @@ class FairScheduler:
         self._lock = threading.Lock()
 
     @contextlib.contextmanager
-    def working(self, organisation: str, check_wanted: Callable[[], None] = lambda: None) -> Iterator[None]:
-        """For work that does no I/O. `check_wanted` raises once nobody waits for the result."""
+    def working(self, organisation: str, check_wanted: Callable[[], object]) -> Iterator[None]:
+        """`check_wanted` raises once nobody waits for the result."""
         with self._lock:
             share = self._shares.get(organisation) or self._shares.setdefault(organisation, _Share())
         token = _current_job.set(job := _Job(share, check_wanted, time.monotonic()))

@@ -1,24 +1,30 @@
-"""How one request waits: on a thread, or on the event loop."""
+"""How one request waits, on a thread or on the event loop, while its client is watched."""
 
 import contextlib
 import math
 import select
 import socket
+import ssl
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import gevent
+from gevent.hub import Waiter
 
-from gateway.concurrency import Outcome, cooperative, in_background
+from gateway.concurrency import Task, cooperative, in_background, poll_now
 
-_THREAD_POLL = 0.2  # seconds; a thread cannot wait for a socket and an event at once
-_IDLE_HELPERS = 64
+_POLL_INTERVAL = 0.2  # seconds between looks at a client whose socket cannot be waited on
+_MOST_IDLE_GREENLETS = 64
+_PEER_CLOSED = getattr(select, "POLLRDHUP", 0) | select.POLLHUP | select.POLLERR
+# A TLS client may say goodbye and leave TCP open. TLS 1.3 disguises that alert as a record of 19 bytes.
+_TLS_ALERTS = b"\x15", b"\x17\x03\x03\x00\x13"
 
 
-class Watch:
-    """Lets one request wait for its back end, for a moment in time and for its client to leave, at once.
+class Watch(ABC):
+    """Waits for a wake-up, for a moment in time and for the client to leave, all at once.
 
     Any wait may end early; the caller looks at what has happened and waits again.
     """
@@ -27,162 +33,164 @@ class Watch:
         self.client_left = False
         self._client = client
 
-    def start(self, outcome: Outcome[Any]) -> None:
+    @abstractmethod
+    def start(self, task: Task[Any]) -> None:
         """Run a blocking call beside the request, which is woken when it ends."""
-        self._finished = finished = threading.Event()
 
+    @abstractmethod
+    def wait(self, until: float) -> None: ...
+
+    @abstractmethod
+    def wake(self) -> None: ...
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """Interrupt the started call, where that is possible."""
+
+    def close(self) -> None:
+        self.cancel()
+
+    def look_at_client(self) -> None:
+        if self._client and (events := poll_now(self._client.fileno(), select.POLLIN | _PEER_CLOSED)):
+            self.client_left = bool(events & _PEER_CLOSED) or _has_ended(self._client)
+
+
+def _has_ended(client: socket.socket) -> bool:
+    # Beneath TLS and gevent, so that nothing is consumed and nothing blocks.
+    plain = socket.SocketType(fileno=client.fileno())
+    try:
+        pending = plain.recv(5, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+    finally:
+        plain.detach()
+    return not pending or (isinstance(client, ssl.SSLSocket) and pending.startswith(_TLS_ALERTS))
+
+
+class _ThreadWatch(Watch):
+    def __init__(self, client: socket.socket | None) -> None:
+        super().__init__(client)
+        self._woken = threading.Event()
+
+    def start(self, task: Task[Any]) -> None:
         def run() -> None:
-            outcome.run()
-            finished.set()
+            task.run()
+            self.wake()
 
         in_background(run)
 
-    def wait(self, until: float, fileno: int | None = None) -> None:
-        """Wait for a socket to be readable or, without one, for the started call."""
-        seconds = min(max(until - time.monotonic(), 0), _THREAD_POLL)
-        poll = select.poll()
-        if fileno is None:
-            self._finished.wait(seconds)
-            seconds = 0
-        else:
-            poll.register(fileno, select.POLLIN)
-        if self._client:
-            poll.register(self._client, select.POLLIN)
-        if any(ready != fileno for ready, _ in poll.poll(seconds * 1000)):
-            self._look_at_client()
+    def wait(self, until: float) -> None:
+        self._woken.wait(min(until - time.monotonic(), _POLL_INTERVAL))
+        self._woken.clear()
+        self.look_at_client()
 
     def wake(self) -> None:
-        """End the current wait soon."""
+        self._woken.set()
 
-    def abandon(self) -> None:
-        """Let go of the back end's socket and of the started call."""
-
-    def close(self) -> None:
-        self.abandon()
-
-    def _look_at_client(self) -> None:
-        assert self._client
-        try:
-            # Beneath TLS and gevent: only the end of the TCP stream matters, and nothing is consumed.
-            plain = socket.SocketType(fileno=self._client.fileno())
-            try:
-                self.client_left = not plain.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
-            finally:
-                plain.detach()
-        except BlockingIOError:
-            return
-        except OSError:
-            self.client_left = True
-        self._client = None  # gone, or sending its next request: readable from now on either way
+    def cancel(self) -> None:
+        """A thread cannot be interrupted."""
 
 
-class _Helper:
-    """A greenlet for one blocking call after another: making one for each costs an mmap and a page fault."""
+class _PooledGreenlet:
+    """Runs one task after another: a new greenlet for each would cost an mmap and page faults."""
 
-    _idle: ClassVar[list["_Helper"]] = []
+    _idle: ClassVar[list["_PooledGreenlet"]] = []
 
-    _job: tuple[Outcome[Any], Callable[[], None]]
+    _job: tuple[Task[Any], Callable[[], None]]
 
     def __init__(self) -> None:
+        self._waiter: Waiter[None] = Waiter()
         self._greenlet = gevent.spawn_raw(self._serve)
 
     @classmethod
-    def doing(cls, outcome: Outcome[Any], then: Callable[[], None]) -> "_Helper":
+    def running(cls, task: Task[Any], then: Callable[[], None]) -> "_PooledGreenlet":
         if cls._idle:
-            helper = cls._idle.pop()
-            gevent.get_hub().loop.run_callback(helper._greenlet.switch)
+            pooled = cls._idle.pop()
+            gevent.get_hub().loop.run_callback(pooled._waiter.switch, None)
         else:
-            helper = cls()
-        helper._job = outcome, then
-        return helper
+            pooled = cls()
+        pooled._job = task, then
+        return pooled
 
-    def interrupt(self, outcome: Outcome[Any]) -> None:
-        if not outcome.done:
-            gevent.get_hub().loop.run_callback(lambda: outcome.done or self._greenlet.throw())
+    def interrupt(self, task: Task[Any]) -> None:
+        if not task.done:
+            gevent.get_hub().loop.run_callback(lambda: task.done or self._greenlet.throw())
 
-    def _do_job(self) -> None:
-        outcome, then = self._job
-        del self._job  # an idle helper must keep no request alive
-        outcome.run()
+    def _run_job(self) -> None:
+        task, then = self._job
+        del self._job  # an idle greenlet must keep no request alive
+        task.run()
         then()
 
     def _serve(self) -> None:
         with contextlib.suppress(gevent.GreenletExit):
-            while True:
-                self._do_job()
-                if len(self._idle) >= _IDLE_HELPERS:
-                    return
+            self._run_job()
+            while len(self._idle) < _MOST_IDLE_GREENLETS:
                 self._idle.append(self)
-                gevent.get_hub().switch()
+                self._waiter.clear()
+                self._waiter.get()
+                self._run_job()
 
 
 class _LoopWatch(Watch):
-    """Waits on the event loop's own watchers: a token costs no queue, timer or second greenlet."""
+    """Keeps its watchers from one wait to the next, so that a token costs no new timer."""
 
     def __init__(self, client: socket.socket | None) -> None:
         super().__init__(client)
-        self._hub = gevent.get_hub()
-        self._waiter: Any = None
-        self._task: Any = None
-        self._backend: Any = None
+        self._loop = gevent.get_hub().loop
+        self._waiter: Waiter[None] = Waiter()
+        self._is_waiting = False
+        self._started: tuple[_PooledGreenlet, Task[Any]] | None = None
         self._timer: Any = None
         self._timer_due = math.inf
-        self._departure: Any = None
-        if client:
-            self._departure = self._hub.loop.io(client.fileno(), 1)
-            self._departure.start(self._on_client)
+        self._readable: Any = client and self._loop.io(client.fileno(), 1)
+        self._must_poll = False
 
-    def start(self, outcome: Outcome[Any]) -> None:
-        self._task = _Helper.doing(outcome, self.wake), outcome
+    def start(self, task: Task[Any]) -> None:
+        self._started = _PooledGreenlet.running(task, self.wake), task
 
-    def wait(self, until: float, fileno: int | None = None) -> None:
-        if until < self._timer_due:  # a later moment leaves the timer be: waking early is cheaper
+    def wait(self, until: float) -> None:
+        if self._must_poll:
+            self.look_at_client()
+            until = min(until, time.monotonic() + _POLL_INTERVAL)
+        elif self._readable and not self._readable.active:
+            self._readable.start(self._on_readable)
+        if until < self._timer_due:  # a later moment leaves the timer as it is: waking early is cheaper
             self._stop_timer()
             self._timer_due = until
-            self._timer = self._hub.loop.timer(max(until - time.monotonic(), 0.001))
+            self._timer = self._loop.timer(max(until - time.monotonic(), 0.001))
             self._timer.start(self._on_timer, update=True)
-        if fileno is not None:
-            if self._backend is None:
-                self._backend = self._hub.loop.io(fileno, 1)
-            if not self._backend.active:
-                self._backend.start(self._on_backend)
-        self._waiter = gevent.getcurrent()
+        self._waiter.clear()
+        self._is_waiting = True
         try:
-            self._hub.switch()
+            self._waiter.get()
         finally:
-            self._waiter = None
+            self._is_waiting = False
 
     def wake(self) -> None:
-        self._hub.loop.run_callback(self._resume)
+        self._loop.run_callback(self._resume)
 
-    def abandon(self) -> None:
-        if self._backend is not None:
-            self._backend.close()
-        if self._task is not None:
-            _Helper.interrupt(*self._task)
-        self._backend = self._task = None
+    def cancel(self) -> None:
+        if self._started:
+            _PooledGreenlet.interrupt(*self._started)
+        self._started = None
 
     def close(self) -> None:
-        self.abandon()
+        self.cancel()
         self._stop_timer()
-        if self._departure is not None:
-            self._departure.close()
-            self._departure = None
+        if self._readable:
+            self._readable.close()
+        self._readable = None
 
     def _resume(self) -> None:
-        if self._waiter is not None:
-            self._waiter.switch()
+        if self._is_waiting:
+            self._waiter.switch(None)
 
-    def _on_backend(self) -> None:
-        if self._waiter is None:  # busy with a slow client; the loop must not spin meanwhile
-            self._backend.stop()
-        else:
-            self._waiter.switch()
-
-    def _on_client(self) -> None:
-        self._look_at_client()
-        if self._client is None:
-            self._departure.stop()
+    def _on_readable(self) -> None:
+        # The socket stays readable until its bytes are read, and the loop must not spin meanwhile.
+        self._readable.stop()
+        self._must_poll = True
+        self.look_at_client()
         self._resume()
 
     def _on_timer(self) -> None:
@@ -196,4 +204,4 @@ class _LoopWatch(Watch):
 
 
 def new_watch(client: socket.socket | None) -> Watch:
-    return _LoopWatch(client) if cooperative() else Watch(client)
+    return _LoopWatch(client) if cooperative() else _ThreadWatch(client)

@@ -146,6 +146,7 @@ class SettingsSchema(Schema):
     keep_alive_after = fields.Float(load_default=None, validate=validate.Range(0.05))
     client_timeout = fields.Float(load_default=60.0, validate=validate.Range(0.05))
     shutdown_grace = fields.Float(load_default=25.0, validate=validate.Range(0))
+    request_memory = Whole(load_default=240, validate=validate.Range(16))
 
     @post_load
     def build(self, data: dict[str, Any], **_: Any) -> Settings:
@@ -172,6 +173,7 @@ def _backend(name: str, given: dict[str, Any], timeouts: dict[str, float]) -> Ba
         name=name,
         url=given["url"],
         keys=given["key"],
+        api="chat",
         profile=profile,
         timeouts=Timeouts(**timeouts | given["timeouts"]),
         mask=given.get("mask", profile.hosted or not _is_own_host(given["url"])),

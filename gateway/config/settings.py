@@ -21,6 +21,7 @@ class Profile:
     reasoning_back: Literal[
         "none", "reasoning", "reasoning_content", "reasoning_details", "thought_signature"
     ] = "none"
+    reasoning_hidden: bool = False
     reasoning_counted_apart: bool = False
     stop_limit: int = 0
     system_messages: Literal["anywhere", "leading", "none"] = "leading"
@@ -67,6 +68,7 @@ class Backend:
     name: str
     url: str = field(repr=False)
     keys: Sequence[str] = field(repr=False)
+    api: str
     profile: Profile
     timeouts: Timeouts
     mask: bool
@@ -111,6 +113,7 @@ class Settings:
     keep_alive_after: float | None
     client_timeout: float
     shutdown_grace: float
+    request_memory: int  # MiB
 
     @property
     def url(self) -> str:

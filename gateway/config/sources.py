@@ -39,11 +39,13 @@ VARIABLES = {
     "GATEWAY_PING_INTERVAL": "ping_interval",
     "GATEWAY_KEEP_ALIVE_AFTER": "keep_alive_after",
     "GATEWAY_SHUTDOWN_GRACE": "shutdown_grace",
+    "GATEWAY_REQUEST_MEMORY": "request_memory",
     "GATEWAY_PUBLIC_URL": "public_url",
     "GATEWAY_HOST": "host",
     "PORT": "port",
     "WEB_CONCURRENCY": "workers",
     "DATABASE_URL": "database_url",
+    "GATEWAY_DATABASE_URL": "database_url",
 }
 _DEFAULTS = {"database_url": "sqlite:///gateway.db"}
 _HEROKU_DEFAULTS = {"host": "0.0.0.0", "keep_alive_after": 20}  # its router waits 30 s for a first byte
@@ -55,9 +57,19 @@ pinned_files: dict[Path, dict[str, Any]] = {}
 """Contents that are used in place of these files'. The server keeps its running settings here."""
 
 
-def load_settings(config: Config | None = None, environ: Mapping[str, str] = os.environ) -> Settings:
-    """Settings from a mapping or TOML file; without one, from the environment and `GATEWAY_CONFIG`."""
-    environ = {name: value.strip() for name, value in environ.items() if value.strip()}
+def load_settings(
+    config: Config | None = None, environ: Mapping[str, Any] = os.environ, app_config: Mapping[str, Any] = {}
+) -> Settings:
+    """Settings from a mapping or TOML file; without one, from the variables and `GATEWAY_CONFIG`.
+
+    A Flask app's GATEWAY_… settings win over the environment's. Its DATABASE_URL is its own affair.
+    """
+    ours = {name: value for name, value in app_config.items() if name.startswith("GATEWAY_")}
+    given = {
+        name: value.strip() if isinstance(value, str) else value
+        for name, value in {**environ, **ours}.items()
+    }
+    environ = {name: value for name, value in given.items() if value not in ("", None)}
     variables = {} if config is not None else {n: path for n, path in VARIABLES.items() if n in environ}
     source = config if config is not None else environ.get("GATEWAY_CONFIG", {})
     written = source if isinstance(source, Mapping) else _contents(Path(source).expanduser())
@@ -123,12 +135,12 @@ def _expand(value: Any, environ: Mapping[str, str], path: str = "") -> Any:
     if not isinstance(value, str):
         return value
     try:
-        return _REFERENCE.sub(lambda reference: environ[reference[1]], value)
+        return _REFERENCE.sub(lambda reference: str(environ[reference[1]]), value)
     except KeyError as missing:
         raise SettingsError(f"{path[1:]}: the variable {missing.args[0]} is not set") from None
 
 
-def _put(data: dict[str, Any], path: str, value: str) -> None:
+def _put(data: dict[str, Any], path: str, value: Any) -> None:
     *tables, key = path.split(".")
     for table in tables:
         data = data.setdefault(table, {})

@@ -1,1 +1,1 @@
-"""One request's way: admit, route, translate, mask, send, restore, settle. Both dialects take it."""
+"""One request's way, on every route: admit, encode, mask, send, decode, apply the rules, settle."""

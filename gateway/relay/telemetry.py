@@ -2,16 +2,18 @@
 
 import bisect
 import logging
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from gateway import jsontext
 from gateway.accounts import clock
+from gateway.accounts.callers import Caller
 from gateway.accounts.counters import Counters
 from gateway.accounts.entries import Record
 from gateway.accounts.quota import RateExceeded, TooManyInFlight
 from gateway.errors import GatewayError
 from gateway.money import UNIT, format_amount
-from gateway.relay.visit import Visit
+from gateway.relay.request_info import RequestInfo
 
 FIRST_TOKEN_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, float("inf"))  # seconds
 
@@ -20,20 +22,30 @@ _REASONS: dict[type, str] = {TooManyInFlight: "concurrency", RateExceeded: "rate
 log = logging.getLogger("gateway.requests")
 
 
-def report(
-    counters: Counters, visit: Visit, error: GatewayError | None = None, record: Record | None = None
-) -> None:
-    if visit.reported:
-        return
-    visit.reported = True
-    organisation = visit.caller.organisation if visit.caller else ""
-    if record:
-        _count(counters, record)
-    elif error:
-        reason = _REASONS.get(type(error)) or error.type.removesuffix("_error")
-        counters.add(("refusals", (organisation, reason, str(error.status)), 1))
-    if log.isEnabledFor(logging.INFO):
-        log.info(jsontext.encode(_line(visit, error, record)).decode())
+class Telemetry:
+    def __init__(self, counters: Counters, on_record: Callable[[Record], None]) -> None:
+        self._counters, self._on_record = counters, on_record
+
+    def report(
+        self,
+        info: RequestInfo,
+        caller: Caller | None,
+        error: GatewayError | None = None,
+        record: Record | None = None,
+        failures: Sequence[str] = (),
+    ) -> None:
+        if record:
+            _count(self._counters, record)
+        elif error:
+            reason = _REASONS.get(type(error)) or error.type.removesuffix("_error")
+            self._counters.add(
+                ("refusals", (caller.organisation if caller else "", reason, str(error.status)), 1)
+            )
+        if log.isEnabledFor(logging.INFO):
+            line = _line(info, caller, error, record) | ({"backend_failures": failures} if failures else {})
+            log.info(jsontext.encode(line).decode())
+        if record:
+            self._on_record(record)
 
 
 def _count(counters: Counters, record: Record) -> None:
@@ -54,16 +66,18 @@ def _count(counters: Counters, record: Record) -> None:
         )
 
 
-def _line(visit: Visit, error: GatewayError | None, record: Record | None) -> dict[str, Any]:
+def _line(
+    info: RequestInfo, caller: Caller | None, error: GatewayError | None, record: Record | None
+) -> dict[str, Any]:
     line: dict[str, Any] = {
-        "time": clock.iso(visit.started_at),
-        "generation_id": visit.id,
-        "path": visit.path[:200],
+        "time": clock.iso(info.started_at),
+        "generation_id": info.id,
+        "path": info.path[:200],
         "status": error.status if error else 200,
-        "duration_ms": visit.elapsed_ms,
+        "duration_ms": info.ms_until(),
     }
-    if visit.caller:
-        line |= {"organisation": visit.caller.organisation, "key_id": visit.caller.key_id}
+    if caller:
+        line |= {"organisation": caller.organisation, "key_id": caller.key_id}
     if record:
         line |= {
             "model": record.model,
@@ -77,6 +91,4 @@ def _line(visit: Visit, error: GatewayError | None, record: Record | None) -> di
         }
     if error:
         line["error"] = error.type  # a back end's message may quote the prompt
-    if visit.failures:
-        line["backend_failures"] = visit.failures
     return line

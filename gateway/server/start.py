@@ -8,7 +8,7 @@ from typing import Any
 from gateway.accounts.database import DatabaseUnavailable
 from gateway.accounts.directory import DEFAULT_ORGANISATION
 from gateway.errors import SettingsError
-from gateway.extension import Gateway
+from gateway.web.state import AppState
 from gateway.server import master
 from gateway.server.welcome import welcome
 
@@ -20,16 +20,16 @@ def start_worker(worker: Any) -> None:
         if not master.has_started():
             open_database(gateway)
             address, scheme = worker.sockets[0].getsockname(), "https" if worker.cfg.is_ssl else "http"
-            print(welcome(gateway.services, address, scheme), file=sys.stderr, flush=True)
-        _ = gateway.services.accounts.meter  # starts the heartbeat, and with it the search for models
+            print(welcome(gateway.settings, gateway.accounts, address, scheme), file=sys.stderr, flush=True)
+        _ = gateway.accounts.meter  # starts the heartbeat, and with it the search for models
     master.announce_worker()
     gc.freeze()  # the collector need not scan modules and settings again
     gc.set_threshold(20_000)  # reference counting frees nearly all of a request's objects
 
 
-def open_database(gateway: Gateway) -> None:
+def open_database(gateway: AppState) -> None:
     try:
-        gateway.services.accounts.directory.ensure_organisation(DEFAULT_ORGANISATION)  # also migrates
+        gateway.accounts.directory.ensure_organisation(DEFAULT_ORGANISATION)  # also migrates
     except DatabaseUnavailable as error:
         raise SettingsError(f"DATABASE_URL: cannot use the database: {error.reason}") from None
 

@@ -7,14 +7,14 @@ import sys
 
 from gateway.accounts.directory import DEFAULT_ORGANISATION
 from gateway.config.settings import authority
-from gateway.relay.services import Services
+from gateway.accounts import Accounts
+from gateway.config import Settings
 
 _REQUEST = json.dumps({"max_tokens": 100, "messages": [{"role": "user", "content": "Say hello."}]})
 
 
-def welcome(services: Services, address: tuple[str, int] | str, scheme: str) -> str:
+def welcome(settings: Settings, accounts: Accounts, address: tuple[str, int] | str, scheme: str) -> str:
     """`address` is the listening socket's own, since gunicorn's --bind overrides the settings."""
-    settings = services.settings
     if settings.public_url:
         url = place = target = settings.public_url
     elif isinstance(address, str):
@@ -31,21 +31,20 @@ def welcome(services: Services, address: tuple[str, int] | str, scheme: str) -> 
         lines.append(f"  back end {name} ({backend.profile.kind}): {state}")
     if settings.admin_secret:
         lines.append(f"  console: {url}/admin")
-    remark, key = _key_for_curl(services)
+    remark, key = _key_for_curl(settings, accounts)
     curl = f"curl {target}/v1/messages -H \"x-api-key: {key}\" -d '{_REQUEST}'"
     return "\n".join([*lines, "", remark, "", f"  {curl}", ""])
 
 
-def _key_for_curl(services: Services) -> tuple[str, str]:
+def _key_for_curl(settings: Settings, accounts: Accounts) -> tuple[str, str]:
     """A remark, and what a shell turns into a key. Only a terminal is shown one: all else is a log."""
-    settings = services.settings
     if settings.api_key and settings.api_key == os.environ.get("GATEWAY_API_KEY", "").strip():
         return "Try it from a shell in which GATEWAY_API_KEY is set:", "$GATEWAY_API_KEY"
     may_show_key = sys.stderr.isatty() and not settings.api_key
-    if may_show_key and (key := services.accounts.directory.create_first_key()):
+    if may_show_key and (key := accounts.directory.create_first_key()):
         return f"Your first API key, shown only this once: {key}", key
     create = f"{shlex.quote(sys.executable)} -m gateway keys create {DEFAULT_ORGANISATION}"
-    if services.accounts.database.is_sqlite:  # its URL holds no password, and makes any folder right
+    if accounts.database.is_sqlite:  # its URL holds no password, and makes any folder right
         database = shlex.quote(settings.database_url)
         return "This makes a new key and tries it:", f"$(DATABASE_URL={database} {create})"
     return "In a shell with the same settings, this makes a new key and tries it:", f"$({create})"

@@ -25,7 +25,7 @@ from gateway.server import master, process
 from gateway.server.connection import Connection, PlainConnection, TlsConnection
 
 if TYPE_CHECKING:
-    from gateway.extension import Gateway
+    from gateway.web.state import AppState
 
 _ERROR_SECONDS = 2  # for error events to reach clients
 _RECORD_SECONDS = 2  # for the records of clients that did not read theirs
@@ -49,7 +49,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.gateways: list[Gateway] = []
+        self.gateways: list[AppState] = []
         self._connections: dict[Any, Connection] = {}  # by greenlet
         self._retiring = False
         self._in_a_hurry = False
@@ -100,7 +100,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
     def handle_exit(self, sig: int, frame: Any) -> None:
         self.alive = False
         for gateway in self.gateways:
-            gateway.services.draining = True
+            gateway.intake.is_draining = True
 
     def handle_quit(self, sig: int, frame: Any) -> None:
         if self.booted:
@@ -197,7 +197,7 @@ class Worker(GeventWorker):  # type: ignore[misc]
                 end = min(end, now + _IDLE_GRACE)
             for gateway in self.gateways:
                 if now >= min(began + gateway.settings.shutdown_grace, end - _ERROR_SECONDS):
-                    gateway.services.cut_off()
+                    gateway.intake.cut_off()
             for client in self._connections.values():
                 if now - max(began, client.idle_since) > _IDLE_GRACE:
                     client.drop()

@@ -1,48 +1,84 @@
-"""Gathers one gateway's routes."""
+"""The gateway's routes."""
+
+import functools
+from collections import defaultdict
 
 from flask import Blueprint, Response, request, url_for
+from flask.blueprints import BlueprintSetupState
 
-from gateway.errors import NotFound
-from gateway.relay.services import Services
-from gateway.relay.visit import Visit
+from gateway.apis import APIS
+from gateway.errors import NotFound, WrongMethod
 from gateway.web import generation, health, models, usage
-from gateway.web.endpoint import Authenticate, Routes, json_response
+from gateway.web.state import AppState
+from gateway.web.views import DEFAULT_API, json_response, public
+
+_METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"}
 
 
-def new_blueprint(name: str, services: Services, authenticate: Authenticate | None) -> Blueprint:
-    routes = Routes(Blueprint(name, __name__), services, authenticate)
-    for module in (generation, models, usage, health):
-        module.add_routes(routes)
+def new_blueprint(name: str) -> Blueprint:
+    blueprint = Blueprint(name, __name__)
+    get, post = (
+        functools.partial(method, strict_slashes=False, provide_automatic_options=False)
+        for method in (blueprint.get, blueprint.post)
+    )
+    for api in APIS.values():
+        post(api.inbound.PATH, endpoint=api.name)(generation.generation_view(api.inbound))
+    post("/v1/messages/count_tokens")(generation.count_tokens)
+    get("/v1/models")(models.list_models)
+    get("/v1/models/<path:id>")(models.get_model)
+    get("/v1/usage")(usage.get_usage)
+    get("/v1/usage/<generation_id>")(usage.get_record)
+    get("/healthz")(health.healthz)
+    get("/readyz")(health.readyz)
+    get("/openapi.json")(openapi_document)
+    blueprint.record(_add_fallbacks)
+    blueprint.record(_add_operators_routes)
+    return blueprint
 
-    # The operator's parts are imported late, so that a worker pays only for those in use.
-    if metrics_token := services.settings.metrics_token:
+
+@public
+def openapi_document() -> Response:
+    from gateway.web import openapi  # imported late, as are the operator's parts: few workers need them
+
+    return json_response(openapi.document(url_for(".openapi_document").removesuffix("/openapi.json")))
+
+
+@public
+def _not_found(rest: str = "") -> Response:
+    if "/v1/v1/" in request.path:
+        raise NotFound("The path has /v1 twice. Take /v1 off the base URL: the client adds it.")
+    raise NotFound(f"There is nothing at {request.path[:200]}. Messages go to POST /v1/messages.")
+
+
+def _wrong_method(allowed: str, /, **_: str) -> Response:
+    raise WrongMethod(f"Use {allowed} here, not {request.method}.", headers={"Allow": allowed})
+
+
+def _add_fallbacks(setup: BlueprintSetupState) -> None:
+    """Flask's own 404 and 405 would go to the host app's error handlers, and are not JSON."""
+    prefix, methods = setup.url_prefix or "", defaultdict[str, set[str]](set)
+    for rule in setup.app.url_map.iter_rules():
+        if rule.endpoint.startswith(f"{setup.name}."):
+            methods[rule.rule.removeprefix(prefix)] |= rule.methods or set()
+    inbound = {api.inbound.PATH: api.inbound for api in APIS.values()}
+    for at, (path, taken) in enumerate(methods.items()):
+        refuse = functools.partial(_wrong_method, ", ".join(sorted(taken - {"HEAD"})))
+        view = public(refuse, inbound.get(path, DEFAULT_API))
+        setup.add_url_rule(path, f"wrong_method_{at}", view, methods=_METHODS - taken, strict_slashes=False)
+    # Without a prefix, other paths under /v1 may be the host's.
+    ours = ["/v1/<path:rest>"] if prefix else ["/v1/messages/<path:rest>", "/v1/v1/<path:rest>"]
+    for path in ["/", "/<path:rest>"] if setup.options.get("owns_app") else ours:
+        setup.add_url_rule(path, "not_found", _not_found, methods=_METHODS)
+
+
+def _add_operators_routes(setup: BlueprintSetupState) -> None:
+    """Only those that this app's settings turn on, since a host app may have an /admin of its own."""
+    state: AppState = setup.app.extensions[setup.name]
+    if state.settings.metrics_token:
         from gateway.web import metrics
 
-        metrics.add_routes(routes, metrics_token)
-    if admin_secret := services.settings.admin_secret:
+        setup.add_url_rule("/metrics", view_func=metrics.metrics, strict_slashes=False)
+    if admin_secret := state.settings.admin_secret:
         from gateway.web import console
 
-        console.add_routes(routes, admin_secret)
-
-    @routes.add("GET", "/openapi.json", public=True)
-    def openapi_document(visit: Visit) -> Response:
-        from gateway.web import openapi
-
-        return json_response(openapi.document(url_for(".openapi_document").removesuffix("/openapi.json")))
-
-    @routes.add(None, "/v1/v1/<path:rest>", public=True)
-    def doubled_version(visit: Visit, rest: str) -> Response:
-        raise NotFound("The path has /v1 twice. Take /v1 off the base URL: the client adds it.")
-
-    return routes.blueprint
-
-
-def unknown_paths(name: str, services: Services, *rules: str) -> Blueprint:
-    """Our 404, for the paths that are surely not a host app's."""
-    routes = Routes(Blueprint(name, __name__), services, None)
-
-    @routes.add(None, *rules, public=True)
-    def unknown_path(visit: Visit, rest: str = "") -> Response:
-        raise NotFound(f"There is nothing at {request.path[:200]}. Messages go to POST /v1/messages.")
-
-    return routes.blueprint
+        console.add_routes(setup, state.settings, state.accounts, admin_secret)

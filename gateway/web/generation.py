@@ -1,31 +1,28 @@
-"""The routes that take a conversation: both dialects, and the token count."""
+"""The views that take a conversation: one for each client API, and the token count."""
 
-import functools
+import contextlib
 import itertools
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
-from flask import Response
+from flask import Response, request
 from werkzeug.datastructures import Headers
 
-from gateway.relay.counting import count_tokens
-from gateway.relay.draft import sized
-from gateway.relay.exchange import Exchange
-from gateway.relay.visit import Visit
-from gateway.translate.chat.request import error_body as chat_error
-from gateway.translate.terms import Request
+from gateway.apis.base import Inbound
+from gateway.errors import GatewayError, clear_frames
+from gateway.relay.reply import FINISHED
 from gateway.web import headers
-from gateway.web.endpoint import Routes
-from gateway.web.schemas import load_chat, load_messages
+from gateway.web.upload import FlaskUpload, patience
+from gateway.web.views import DEFAULT_API, Client, View, app_state, error_response, success, with_key
 
 _UNBUFFERED = [("Cache-Control", "no-cache, no-transform"), ("X-Accel-Buffering", "no")]
 
 
-class _Body:
-    """A reply that has begun. The server iterates it directly, and closes it however the request ends."""
+class _StartedBody:
+    """The server iterates it directly, and closes it however the request ends."""
 
     def __init__(
-        self, first: bytes, rest: Generator[bytes, None, None], on_close: Callable[[], None]
+        self, first: bytes, rest: Generator[bytes, None, None], on_close: contextlib.ExitStack
     ) -> None:
         self._parts = itertools.chain([first], rest)
         self._rest, self._on_close = rest, on_close
@@ -34,44 +31,47 @@ class _Body:
         return self._parts
 
     def close(self) -> None:
-        self._rest.close()
-        self._on_close()
+        with self._on_close:
+            self._rest.close()
 
 
-class _Reply(Response):
+class _PlainResponse(Response):
     def get_wsgi_headers(self, environ: Any) -> Headers:
-        """Werkzeug would copy and check each again, to mend a Location or length that these never have."""
+        """Werkzeug would copy and check each header, to correct a Location or a length that needs none."""
         return self.headers
 
 
-def add_routes(routes: Routes) -> None:
-    def parse(visit: Visit, load: Callable[[bytes], Request]) -> Request:
-        body = routes.read_body(visit)
-        return sized(len(body), functools.partial(load, body))
-
-    def generate(visit: Visit, request: Request) -> Response:
-        exchange = Exchange(routes.services, visit, request)
-        parts = exchange.run()
-        first = next(parts)  # until there is something to send, a failure is still a real status
-        more = [("Content-Length", str(len(first)))] if exchange.finished else []
-        if request.stream or not exchange.finished:
+def generation_view(api: Inbound) -> View:
+    def generate(client: Client) -> Response:
+        state, (info, caller) = app_state(), client
+        timeout = state.settings.client_timeout
+        generation = state.relay.begin(info, caller, api, FlaskUpload(request, timeout))
+        parts, reply = generation.run(), generation.reply
+        try:
+            first = next(parts)  # until there is something to send, a failure is still a real status
+        except GatewayError as error:  # the generation has logged it
+            clear_frames(error)
+            return error_response(api, info, error)
+        more = [("Content-Length", str(len(first)))] if reply.state is FINISHED else []
+        if reply.is_stream or reply.state is not FINISHED:
             more += _UNBUFFERED
-        return _Reply(
-            _Body(first, parts, routes.limit_patience(visit)),
-            headers=headers.of_success(visit) + more,
-            content_type="text/event-stream; charset=utf-8" if request.stream else "application/json",
+        (on_close := contextlib.ExitStack()).enter_context(patience(info.client, timeout))
+        return _PlainResponse(
+            _StartedBody(first, parts, on_close),
+            headers=headers.of_success(info, generation.summary()) + more,
+            content_type="text/event-stream; charset=utf-8" if reply.is_stream else "application/json",
             direct_passthrough=True,
         )
 
-    @routes.add("POST", "/v1/messages")
-    def messages(visit: Visit) -> Response:
-        return generate(visit, parse(visit, load_messages))
+    return with_key(generate, api)
 
-    @routes.add("POST", "/v1/chat/completions", error_shape=chat_error)
-    def chat_completions(visit: Visit) -> Response:
-        return generate(visit, parse(visit, load_chat))
 
-    @routes.add("POST", "/v1/messages/count_tokens")
-    def token_count(visit: Visit) -> Response:
-        count, source = count_tokens(routes.services, visit, parse(visit, load_messages))
-        return routes.json(visit, {"input_tokens": count}, [("X-Inference-Tokens-Source", source)])
+@with_key
+def count_tokens(client: Client) -> Response:
+    state = app_state()
+    count = state.token_counter.count(
+        *client, DEFAULT_API, FlaskUpload(request, state.settings.client_timeout)
+    )
+    response = success(client, {"input_tokens": count.tokens}, count.summary)
+    response.headers["X-Inference-Tokens-Source"] = count.source
+    return response

@@ -1,43 +1,47 @@
 """The headers that tell a client what became of its request."""
 
-from collections.abc import Iterable
+import heapq
+from collections.abc import Collection
 from urllib.parse import quote
 
 from gateway.accounts import clock
 from gateway.accounts.entries import Admission
 from gateway.accounts.quota import RateExceeded
 from gateway.errors import GatewayError
-from gateway.relay.visit import Visit
+from gateway.relay.generation import Summary
+from gateway.relay.request_info import RequestInfo
 
 Headers = list[tuple[str, str]]
 
 _MOST_LEFT_OUT = 20
 
 
-def of_success(visit: Visit) -> Headers:
-    headers = _ids(visit) + (_rates(visit.grant) if visit.grant else [])
-    if visit.answered_by:
-        model, backend = visit.answered_by
-        headers += [("X-Gateway-Model", _token(model, 256)), ("X-Gateway-Backend", backend)]
-    if visit.left_out:
-        headers.append(("X-Gateway-Left-Out", _listed(visit.left_out)))
-    if visit.masked:
-        headers.append(("X-Gateway-Masked", ", ".join(f"{kind}={n}" for kind, n in visit.masked.items())))
+def of_success(info: RequestInfo, summary: Summary) -> Headers:
+    headers = _ids(info) + (_rates(summary.admission) if summary.admission else [])
+    if target := summary.answered_by:
+        headers += [
+            ("X-Gateway-Model", _token(target.model.id, 256)),
+            ("X-Gateway-Backend", target.backend.name),
+        ]
+    if summary.left_out:
+        headers.append(("X-Gateway-Left-Out", _listed(summary.left_out)))
+    if summary.masked:
+        headers.append(("X-Gateway-Masked", ", ".join(f"{kind}={n}" for kind, n in summary.masked.items())))
     return headers
 
 
-def of_failure(visit: Visit, error: GatewayError) -> Headers:
-    headers = [*_ids(visit), *error.headers.items(), ("x-should-retry", "true" if error.retry else "false")]
+def of_failure(info: RequestInfo, error: GatewayError) -> Headers:
+    headers = [*_ids(info), *error.headers.items(), ("x-should-retry", "true" if error.retry else "false")]
     return headers + _rates(error.rates) if isinstance(error, RateExceeded) else headers
 
 
-def _ids(visit: Visit) -> Headers:
-    return [("request-id", visit.id), ("X-Neocloud-Generation-Id", visit.id)]
+def _ids(info: RequestInfo) -> Headers:
+    return [("request-id", info.id), ("X-Neocloud-Generation-Id", info.id)]
 
 
-def _rates(grant: Admission) -> Headers:
+def _rates(admission: Admission) -> Headers:
     headers = []
-    for kind, rate in (("requests", grant.requests), ("tokens", grant.tokens)):
+    for kind, rate in (("requests", admission.requests), ("tokens", admission.tokens)):
         if rate:
             headers += [
                 (f"anthropic-ratelimit-{kind}-limit", str(rate.limit)),
@@ -47,11 +51,11 @@ def _rates(grant: Admission) -> Headers:
     return headers
 
 
-def _listed(names: Iterable[str]) -> str:
+def _listed(names: Collection[str]) -> str:
     """Bounded, since proxies refuse long headers."""
-    tokens = sorted(_token(name, 64) for name in names)
-    more = [f"and {len(tokens) - _MOST_LEFT_OUT} more"] if len(tokens) > _MOST_LEFT_OUT else []
-    return ", ".join(tokens[:_MOST_LEFT_OUT] + more)
+    tokens = [_token(name, 64) for name in heapq.nsmallest(_MOST_LEFT_OUT, names)]
+    more = [f"and {len(names) - _MOST_LEFT_OUT} more"] if len(names) > _MOST_LEFT_OUT else []
+    return ", ".join(tokens + more)
 
 
 def _token(text: str, longest: int) -> str:

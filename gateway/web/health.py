@@ -3,18 +3,17 @@
 from flask import Response
 
 from gateway.errors import Unavailable
-from gateway.relay.visit import Visit
-from gateway.web.endpoint import Routes, json_response
+from gateway.web.views import app_state, json_response, public
 
 
-def add_routes(routes: Routes) -> None:
-    @routes.add("GET", "/healthz", public=True)
-    def healthz(visit: Visit) -> Response:
-        return json_response({"status": "ok"})
+@public
+def healthz() -> Response:
+    return json_response({"status": "ok"})
 
-    @routes.add("GET", "/readyz", public=True)
-    def readyz(visit: Visit) -> Response:
-        if routes.services.draining:
-            raise Unavailable("The gateway is shutting down.")
-        routes.services.accounts.check_ready()
-        return json_response({"status": "ready"})
+
+@public
+def readyz() -> Response:
+    if app_state().intake.is_draining:
+        raise Unavailable("The gateway is shutting down.")
+    app_state().accounts.check_ready()
+    return json_response({"status": "ready"})

@@ -2,7 +2,7 @@
 
 import hmac
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from flask import Response, request
@@ -10,14 +10,13 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Metri
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
+from gateway.accounts import Accounts
 from gateway.accounts.counters import Labels
 from gateway.accounts.reports import worst_state
 from gateway.concurrency import compute
 from gateway.errors import Unauthenticated
-from gateway.relay.services import Services
 from gateway.relay.telemetry import FIRST_TOKEN_BUCKETS
-from gateway.relay.visit import Visit
-from gateway.web.endpoint import Routes, bearer_token
+from gateway.web.views import app_state, bearer_token, public
 
 _COUNTERS = {
     "requests": ("Requests that reached a back end.", ["organisation", "model", "backend", "outcome"]),
@@ -28,26 +27,26 @@ _COUNTERS = {
 _BACKEND_STATES = ("up", "failing", "unreachable", "disabled", "unknown")
 
 
-def add_routes(routes: Routes, token: str) -> None:
-    @routes.add("GET", "/metrics", public=True)
-    def metrics(visit: Visit) -> Response:
-        if not hmac.compare_digest(bearer_token(request.environ).encode(), token.encode()):
-            raise Unauthenticated(
-                "Send the metrics token as Authorization: Bearer.", headers={"WWW-Authenticate": "Bearer"}
-            )
-        registry = CollectorRegistry()
-        registry.register(_Snapshot(routes.services))
-        text = compute(lambda: generate_latest(registry))  # long, with many organisations
-        return Response(text, headers={"Cache-Control": "no-store"}, content_type=CONTENT_TYPE_PLAIN_0_0_4)
+@public
+def metrics() -> Response:
+    settings = app_state().settings
+    if not hmac.compare_digest(bearer_token(request.environ).encode(), str(settings.metrics_token).encode()):
+        raise Unauthenticated(
+            "Send the metrics token as Authorization: Bearer.", headers={"WWW-Authenticate": "Bearer"}
+        )
+    registry = CollectorRegistry()
+    registry.register(_Snapshot(app_state().accounts, settings.backends))
+    text = compute(lambda: generate_latest(registry))  # long, with many organisations
+    return Response(text, headers={"Cache-Control": "no-store"}, content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class _Snapshot(Collector):
-    def __init__(self, services: Services) -> None:
-        _ = services.accounts.meter  # in a host app, nothing else may have started the health checks yet
-        self._backends = services.settings.backends
-        self._totals = services.accounts.counters.totals()
-        self._organisations = services.accounts.reports.organisations()
-        self._health = services.accounts.reports.backend_health()
+    def __init__(self, accounts: Accounts, backends: Collection[str]) -> None:
+        _ = accounts.meter  # in a host app, nothing else may have started the health checks yet
+        self._backends = backends
+        self._totals = accounts.counters.totals()
+        self._organisations = accounts.reports.organisations()
+        self._health = accounts.reports.backend_health()
 
     def collect(self) -> Iterator[Metric]:
         for name, (about, labels) in _COUNTERS.items():

@@ -4,38 +4,35 @@ from typing import Any
 
 from flask import Response, request
 
-from gateway.backends.catalogue import Catalogue
+from gateway.apis.validation import load
 from gateway.config import Model
 from gateway.errors import InvalidRequest, NotFound
-from gateway.relay.visit import Visit
-from gateway.web.endpoint import Routes
-from gateway.web.schemas import ModelsQuery, load
+from gateway.routing.catalogue import Catalogue
+from gateway.web.schemas import ModelsQuery
+from gateway.web.views import Client, app_state, success, with_key
 
 _ANTHROPIC_PAGE = 20
 
 
-def add_routes(routes: Routes) -> None:
-    catalogue = routes.services.catalogue
+@with_key
+def list_models(client: Client) -> Response:
+    catalogue, query = app_state().catalogue, load(ModelsQuery(), request.args.to_dict())
+    listed = {id: model for id, model in catalogue.listed().items() if client.caller.may_use(model.id)}
+    # The OpenAI SDK knows no pages.
+    default_limit = _ANTHROPIC_PAGE if "anthropic-version" in request.headers else len(listed)
+    ids, has_more = _page(list(listed), query, query.get("limit", default_limit))
+    page = {"object": "list", "data": [_described(catalogue, id, listed[id]) for id in ids]}
+    ends = {"first_id": ids[0] if ids else None, "last_id": ids[-1] if ids else None}
+    return success(client, page | ends | {"has_more": has_more})
 
-    @routes.add("GET", "/v1/models")
-    def models(visit: Visit) -> Response:
-        assert visit.caller
-        query = load(ModelsQuery(), request.args.to_dict())
-        listed = {id: model for id, model in catalogue.listed().items() if visit.caller.may_use(model.id)}
-        # The OpenAI SDK knows no pages.
-        default_limit = _ANTHROPIC_PAGE if "anthropic-version" in request.headers else len(listed)
-        ids, has_more = _page(list(listed), query, query.get("limit", default_limit))
-        page = {"object": "list", "data": [_described(catalogue, id, listed[id]) for id in ids]}
-        ends = {"first_id": ids[0] if ids else None, "last_id": ids[-1] if ids else None}
-        return routes.json(visit, page | ends | {"has_more": has_more})
 
-    @routes.add("GET", "/v1/models/<path:id>")
-    def model(visit: Visit, id: str) -> Response:
-        assert visit.caller
-        found = catalogue.resolve(id)
-        if not visit.caller.may_use(found.id):
-            raise NotFound(f"This API key has no model named {id!r}.")
-        return routes.json(visit, _described(catalogue, id, found))
+@with_key
+def get_model(client: Client, id: str) -> Response:
+    catalogue = app_state().catalogue
+    found = catalogue.resolve(id)
+    if not client.caller.may_use(found.id):
+        raise NotFound(f"This API key has no model named {id!r}.")
+    return success(client, _described(catalogue, id, found))
 
 
 def _page(ids: list[str], query: dict[str, Any], limit: int) -> tuple[list[str], bool]:

@@ -6,38 +6,34 @@ from flask import Response, request
 
 from gateway.accounts import clock
 from gateway.accounts.reports import Scope
+from gateway.apis.validation import load
 from gateway.errors import NotFound
-from gateway.relay.visit import Visit
-from gateway.web.endpoint import Routes
-from gateway.web.schemas import UsageQuery, load
+from gateway.web.schemas import UsageQuery
+from gateway.web.views import Client, app_state, success, with_key
 
 _COSTLIEST: dict[str, Any] = {"sort": "cost", "limit": 1000}
 
 
-def add_routes(routes: Routes) -> None:
-    reports = routes.services.accounts.reports
+@with_key
+def get_usage(client: Client) -> Response:
+    reports, organisation = app_state().accounts.reports, client.caller.organisation
+    query = load(UsageQuery(), request.args.to_dict())
+    since = query.get("since", clock.parse_moment(f"{clock.month_of(clock.now())}-01"))
+    scope = Scope(organisation_id=organisation, since=since, until=query.get("until"))
+    return success(
+        client,
+        {
+            "organisation": reports.organisation(id=organisation),
+            "since": clock.iso(since),
+            "until": scope.until and clock.iso(scope.until),
+            "total": reports.sums(scope)[0],
+            "usage": reports.sums(scope, [query["by"]], **_COSTLIEST if query["by"] in ("user", "session") else {}),
+        },
+    )
 
-    @routes.add("GET", "/v1/usage")
-    def usage(visit: Visit) -> Response:
-        assert visit.caller
-        query = load(UsageQuery(), request.args.to_dict())
-        since = query.get("since", clock.parse_moment(f"{clock.month_of(clock.now())}-01"))
-        scope = Scope(organisation_id=visit.caller.organisation, since=since, until=query.get("until"))
-        is_open_ended = query["by"] in ("user", "session")
-        return routes.json(
-            visit,
-            {
-                "organisation": reports.organisation(id=visit.caller.organisation),
-                "since": clock.iso(since),
-                "until": scope.until and clock.iso(scope.until),
-                "total": reports.sums(scope)[0],
-                "usage": reports.sums(scope, [query["by"]], **_COSTLIEST if is_open_ended else {}),
-            },
-        )
 
-    @routes.add("GET", "/v1/usage/<generation_id>")
-    def usage_record(visit: Visit, generation_id: str) -> Response:
-        assert visit.caller
-        if record := reports.record(generation_id, visit.caller.organisation):
-            return routes.json(visit, record)
-        raise NotFound("Your organisation has no usage record with that generation id.")
+@with_key
+def get_record(client: Client, generation_id: str) -> Response:
+    if record := app_state().accounts.reports.record(generation_id, client.caller.organisation):
+        return success(client, record)
+    raise NotFound("Your organisation has no usage record with that generation id.")

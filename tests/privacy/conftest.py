@@ -1,7 +1,7 @@
 import pytest
 
+from gateway.apis.chat.layout import LAYOUT
 from gateway.privacy import Masker
-from gateway.translate.chat.layout import LAYOUT
 
 
 class Exchange:

@@ -6,9 +6,9 @@ import re
 import msgspec
 import pytest
 
+from gateway.apis.chat.layout import LAYOUT
 from gateway.privacy import Masker
 from gateway.privacy.finder import WINDOW
-from gateway.translate.chat.layout import LAYOUT
 
 CARD = "4111 1111 " + "1111 1111"
 DISTINCTIVE = [

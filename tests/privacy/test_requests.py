@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gateway.apis.chat.layout import LAYOUT, MESSAGE
 from gateway.privacy import Masker
-from gateway.translate.chat.layout import LAYOUT, MESSAGE
 
 ADDRESS = "ana@example.com"
 CARD = "41111111" + "11111111"

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bench.masking import Identifiers, secret_parts
+from gateway.apis.chat.layout import LAYOUT
 from gateway.privacy import KINDS, Masker
 from gateway.privacy.placeholders import Placeholders
-from gateway.translate.chat.layout import LAYOUT
 
 ADDRESS = "ana@example.com"
 quick = settings(derandomize=True, deadline=None, database=None)

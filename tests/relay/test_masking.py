@@ -104,7 +104,7 @@ def test_no_placeholder_reaches_the_client_in_a_refusal_or_a_custom_call(masked)
     backend.script = lambda body: refuses(f"Bad: {body['messages'][0]['content']}")
     assert gateway.post(**asking).json()["error"]["message"] == f"Bad: {EMAIL}"
     backend.script = lambda body: Says(
-        {"tool_calls": [{"index": 0, "custom": {"input": body["messages"][0]["content"]}}]}
+        {"tool_calls": [{"index": 0, "custom": {"name": "patch", "input": body["messages"][0]["content"]}}]}
     )
     assert f'"input":"{EMAIL}"' in gateway.post("/v1/chat/completions", stream=True, **asking).text
 

@@ -21,7 +21,10 @@ def until(events, kind):
 
 def open_request(gateway, **fields):
     body = json.dumps({"messages": HELLO} | fields).encode()
-    client = socket.create_connection(("127.0.0.1", gateway.port), 20)
+    client = socket.socket()
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)  # so that not reading soon blocks the server
+    client.settimeout(20)
+    client.connect(("127.0.0.1", gateway.port))
     client.sendall(b"POST /v1/messages HTTP/1.1\r\nhost: a\r\nx-api-key: %b\r\n" % KEY.encode())
     client.sendall(b"content-length: %d\r\n\r\n%b" % (len(body), body))
     return client
@@ -92,7 +95,7 @@ def test_a_cut_after_the_finish_reason_loses_only_the_usage(gateway, backend):
 def test_a_body_that_is_not_chunked(gateway, backend):
     headers = {"content-length": None, "connection": "close"}
     backend.script = Answers(200, b"".join(Says("a" * 200_000, end="close").events()), headers)
-    assert summary(message_in(gateway.post(stream=True).content)) == ["a" * 200_000]
+    assert summary(message_in(gateway.post(stream=True, max_tokens=9000).content)) == ["a" * 200_000]
 
 
 def test_separate_time_outs_for_the_first_token_and_for_silence(serve, backend):
@@ -129,7 +132,7 @@ def test_a_leaving_client_stops_the_back_end_and_frees_its_slot(gateway, backend
 
 def test_a_client_that_stops_reading_or_sending_is_dropped(serve, backend):
     gateway = serve(GATEWAY_CLIENT_TIMEOUT=0.3)
-    backend.script = Says(*[chunk({"content": "a" * 100_000})] * 400, NEVER)
+    backend.script = Says(*[chunk({"content": " " * 10_000})] * 600, NEVER)
     with open_request(gateway, stream=True):
         assert eventually(lambda: gateway.request_lines)[0]["outcome"] == "client_left"
     with socket.create_connection(("127.0.0.1", gateway.port), 20) as client:

@@ -1,14 +1,25 @@
-"""The translator on its own, without a server."""
+"""The APIs and the rules on their own, without a server."""
 
+import functools
 import json
 
 import pydantic
 from anthropic.types import Message, RawMessageStreamEvent
 
-from gateway import jsontext
-from gateway.config import load_settings
-from gateway.translate.terms import ReplyTerms, Terms
-from gateway.web.schemas import load_messages
+from gateway.apis import APIS
+from gateway.apis.base import EncodeOptions
+from gateway.concurrency.fairness import FairScheduler
+from gateway.config import Model, load_settings
+from gateway.documents import UnreadablePdf
+from gateway.relay import rules
+from gateway.relay.answer import Answer
+from gateway.relay.connection import ClientConnection
+from gateway.relay.intake import Resources
+from gateway.relay.memory import MemoryBudget
+from gateway.relay.prompt import PromptBuilder
+from gateway.relay.reply import run_silently
+from gateway.routing.router import Target
+from gateway.routing.upstream import Upstream
 from tests.support.server import HELLO
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -41,31 +52,66 @@ def result(id="a", content="Dry", **fields):
     return {"type": "tool_result", "tool_use_id": id, "content": content} | fields
 
 
+def load(body, api="messages"):
+    return APIS[api].inbound.parse(body, {})
+
+
 def parse(**fields):
-    return load_messages(json.dumps({"messages": HELLO} | fields).encode())
+    return load(json.dumps({"messages": HELLO} | fields).encode())
 
 
-def plan_for(request, kind="generic", backend=(), **terms):
+def _settings(kind, backend):
     given = {"url": "http://localhost/v1", "kind": kind, "mask": False} | dict(backend)
-    return request.plan(Terms(load_settings({"backends": {"b": given}}, {}).backends["b"], "m", **terms))
+    return load_settings({"backends": {"b": given}}, {})
 
 
-def translated(kind="generic", terms=(), **fields):
+def prompt_for(request, kind="generic", backend=(), vision=True, **options):
+    """The request as the relay would encode it. No PDF can be read."""
+
+    def unreadable(read):
+        raise UnreadablePdf("it is a test")
+        yield
+
+    settings = _settings(kind, backend)
+    endpoint = Upstream(settings.backends["b"]).endpoints[0]
+    target = Target(Model("m", {"b": "m"}, vision=vision), endpoint, "m", None)
+    resources = Resources("acme", ClientConnection(None), MemoryBudget(2**30), FairScheduler())
+    builder = PromptBuilder(settings, lambda: b"secret")
+    return run_silently(builder.build(request, target, resources, unreadable, **options))
+
+
+def encoded(request, kind="generic", backend=(), **options):
+    """What the Chat Completions encoder alone makes of a Messages request."""
+    options = EncodeOptions(_settings(kind, backend).backends["b"], "m", **options)
+    return APIS["chat"].outbound.encode(APIS["messages"].inbound.translate(request), options)
+
+
+def translated(kind="generic", options=(), **fields):
     """The body that a back end would get."""
-    return json.loads(jsontext.encode(plan_for(parse(**fields), kind, **dict(terms)).body))
+    return json.loads(prompt_for(parse(**fields), kind, **dict(options)).payload())
 
 
-def reply_bytes(pieces, kind="generic", unmask=None, **fields):
+def answered(request, prompt, pieces):
     """What the client is sent, for a back end's body that arrives in these pieces."""
-    request = parse(**fields)
-    reader = request.reader(plan_for(request, kind), ReplyTerms("0", "m", lambda: 11, unmask))
-    sent = request.opening("0", "m") if request.stream else b""
+    writer = APIS[request.api].inbound.writer(request, "0", "m")
+    new_rules = functools.partial(rules.for_answer, request, prompt, writer.new_call_id)
+    answer = Answer(
+        prompt.api.decoder(prompt.sent), new_rules, cap=10**10, largest_cap=10**10, choices=request.choices
+    )
+    events = []
     for piece in pieces:
-        reader.feed(piece)
-        if reader.done:
+        answer.feed(piece)
+        if answer.is_complete or answer.decoder.is_done:
             break
-        sent += reader.take()
-    return sent + reader.finish()
+        events += answer.take() if request.stream else []
+    answer.finish(was_cut=False)
+    written = writer.write(events + answer.take()) + writer.finish(answer.usage(lambda: 11))
+    return writer.opening() + written if request.stream else written
+
+
+def reply_bytes(pieces, kind="generic", **fields):
+    request = parse(**fields)
+    return answered(request, prompt_for(request, kind), pieces)
 
 
 def reply(says, stream, kind="generic", **fields):

@@ -82,7 +82,7 @@ def app(mount, request):
 
 @pytest.fixture
 def accounts(app):
-    accounts = app.extensions["llm"].services.accounts
+    accounts = app.extensions["llm"].accounts
     accounts.administration("python").create_organisation("Acme")
     return accounts
 

@@ -1,9 +1,9 @@
-"""The doctor's checks. They use the server's own translator and back-end calls, but not its books."""
+"""The doctor's checks. They ask back ends as the server does, but record nothing."""
 
 import logging
+import secrets
 from collections.abc import Iterable, Iterator, Sequence
 
-from gateway.backends.catalogue import Catalogue
 from gateway.cli.checkup.backend import BackendCheck
 from gateway.cli.checkup.database import check_database
 from gateway.cli.checkup.finding import Finding, failed, ok
@@ -11,7 +11,9 @@ from gateway.cli.checkup.model import check_model
 from gateway.cli.deployment import Deployment
 from gateway.config import Model, Settings
 from gateway.errors import NotFound, SettingsError, Unavailable
-from gateway.relay.services import Services
+from gateway.relay.prompt import PromptBuilder
+from gateway.relay.tokenizer_files import TokenizerFiles
+from gateway.routing.catalogue import Catalogue
 
 # A section's findings must be read before the next section is asked for.
 Section = tuple[str, Iterable[Finding]]
@@ -27,7 +29,9 @@ def check_all(deployment: Deployment, only: Sequence[str], timeout: float) -> It
         yield "Settings", _refusals(error)
         return
     try:
-        catalogue = Services(settings).catalogue  # refuses what the server would refuse at its start
+        # These refuse what the server would refuse at its start.
+        catalogue, prompts = Catalogue(settings), PromptBuilder(settings, secrets.token_bytes)
+        TokenizerFiles(settings.models.values())
     except SettingsError as error:
         yield "Settings", _refusals(error)
         yield "Database", check_database(deployment, [])
@@ -41,14 +45,14 @@ def check_all(deployment: Deployment, only: Sequence[str], timeout: float) -> It
         check_database(deployment, list({m.id: m for m in catalogue.listed().values()}.values())),
     )
     models, problems = _models_to_try(settings, catalogue, only)
-    for name, site in catalogue.sites.items():
+    for name, upstream in catalogue.upstreams.items():
         served = [model for model in models if name in model.backends]
         if not (served or only or settings.models):
             served = [model for model in catalogue.listed().values() if name in model.backends][:1]
         if only and models and not served:
             continue
-        backend = BackendCheck(site, served, timeout)
-        yield f"Back end {name} ({site.backend.profile.kind})", backend.findings()
+        backend = BackendCheck(upstream, served, prompts, timeout)
+        yield f"Back end {name} ({upstream.backend.profile.kind})", backend.findings()
         for probe in backend.probes:
             yield f"Model {probe.target.model.id} on {name}", check_model(probe)
     yield "Models", problems
@@ -72,7 +76,11 @@ def _models_to_try(
             continue
         except Unavailable:
             # A back end that gave no list at all fails its own check, which tells more.
-            if all(site.listing is not None for site in catalogue.sites.values() if site.backend.enabled):
+            if all(
+                upstream.listing is not None
+                for upstream in catalogue.upstreams.values()
+                if upstream.backend.enabled
+            ):
                 fix = "Load a model at the back end, or name one in GATEWAY_MODEL."
                 problems.append(failed("default", "No model is listed, and none is configured.", fix))
             break

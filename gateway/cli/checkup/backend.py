@@ -5,25 +5,33 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
-from gateway.backends.call import Unreachable, fetch
-from gateway.backends.discovery import list_models
-from gateway.backends.endpoint import Endpoint, Site
-from gateway.backends.routing import Target
 from gateway.cli.checkup.finding import Finding, failed, ok, warning
 from gateway.cli.checkup.kinds import likely_kind
-from gateway.cli.checkup.probe import Answer, Failure, Probe
+from gateway.cli.checkup.probe import Probe, ProbeAnswer, ProbeFailure
 from gateway.config import Model
 from gateway.config.sources import VARIABLES
-from gateway.errors import BackendComplaint, GatewayError
+from gateway.errors import BackendErrorResponse, GatewayError, Unreachable
+from gateway.relay.prompt import PromptBuilder
+from gateway.routing.discovery import list_models
+from gateway.routing.router import Target
+from gateway.routing.upstream import Endpoint, Upstream
 
 _LIST_TIMEOUT = 5  # seconds
 
 
 class BackendCheck:
-    def __init__(self, site: Site, models: Sequence[Model], timeout: float) -> None:
+    def __init__(
+        self, upstream: Upstream, models: Sequence[Model], prompts: PromptBuilder, timeout: float
+    ) -> None:
         self.probes: list[Probe] = []  # one for each model, once `findings` has found a way in
-        self._site, self._backend, self._models, self._timeout = site, site.backend, models, timeout
-        self._url = urlsplit(site.backend.url)
+        self._upstream, self._backend, self._models, self._timeout = (
+            upstream,
+            upstream.backend,
+            models,
+            timeout,
+        )
+        self._prompts = prompts
+        self._url = urlsplit(upstream.backend.url)
         self._origin = f"{self._url.scheme}://{self._url.netloc}"  # the rest may hold a secret
 
     def findings(self) -> Iterator[Finding]:
@@ -39,12 +47,14 @@ class BackendCheck:
 
     def _check_address(self) -> Finding:
         try:
-            listing = list_models(self._site) if self._site.listing is None else self._site.listing
+            listing = (
+                list_models(self._upstream) if self._upstream.listing is None else self._upstream.listing
+            )
         except Unreachable as error:
-            detail = f"{self._origin}: {Failure.of(error, self._site).reason}"
+            detail = f"{self._origin}: {ProbeFailure.of(error, self._upstream).reason}"
             return failed("reachable", detail, self._how_to_reach(error.cause))
-        except (BackendComplaint, GatewayError) as error:
-            return self._explain_missing_list(Failure.of(error, self._site))
+        except (BackendErrorResponse, GatewayError) as error:
+            return self._explain_missing_list(ProbeFailure.of(error, self._upstream))
         masking = "masked" if self._backend.mask else "not masked"
         return ok(
             "reachable", f"{self._origin} answers. Models listed: {len(listing)}. Requests are {masking}."
@@ -57,7 +67,7 @@ class BackendCheck:
             return f"It may not speak TLS: try http:// in {self._setting('url')}."
         return f"Start it, or correct the host and port in {self._setting('url')}."
 
-    def _explain_missing_list(self, failure: Failure) -> Finding:
+    def _explain_missing_list(self, failure: ProbeFailure) -> Finding:
         detail, path = f"{self._origin} gives no list of models: {failure.reason}", self._url.path
         if failure.is_about_key and not self._models:
             return failed("key", failure.reason, self._how_to_mend_key())
@@ -72,16 +82,18 @@ class BackendCheck:
 
     def _lists_models_at(self, path: str) -> bool:
         try:
-            list_models(Site(dataclasses.replace(self._backend, url=self._url._replace(path=path).geturl())))
-        except (BackendComplaint, GatewayError):
+            list_models(
+                Upstream(dataclasses.replace(self._backend, url=self._url._replace(path=path).geturl()))
+            )
+        except (BackendErrorResponse, GatewayError):
             return False
         return True
 
     def _check_kind(self) -> Iterator[Finding]:
         page = b""
-        if self._site.listing:
-            with contextlib.suppress(BackendComplaint, GatewayError):
-                page = fetch(self._site.endpoints[0], self._site.models_url, None, _LIST_TIMEOUT)
+        if self._upstream.listing:
+            with contextlib.suppress(BackendErrorResponse, GatewayError):
+                page = self._upstream.endpoints[0].fetcher(_LIST_TIMEOUT)("models")
         kind, likely = self._backend.profile.kind, likely_kind(self._backend.url, page)
         if likely == kind:
             yield ok("kind", f"It looks like {kind}, as configured.")
@@ -90,12 +102,12 @@ class BackendCheck:
             yield warning("kind", f"It looks like {likely}, but is configured as {kind}.", fix)
 
     def _check_keys(self) -> Iterator[Finding]:
-        probes = [self._probe(self._models[0], endpoint) for endpoint in self._site.endpoints]
-        working = [probe for probe in probes if isinstance(probe.greeting, Answer)]
+        probes = [self._probe(self._models[0], endpoint) for endpoint in self._upstream.endpoints]
+        working = [probe for probe in probes if isinstance(probe.greeting, ProbeAnswer)]
         undecided = []
         for number, probe in enumerate(probes, 1):
             check, greeting = f"key {number}" if len(probes) > 1 else "key", probe.greeting
-            if isinstance(greeting, Answer):
+            if isinstance(greeting, ProbeAnswer):
                 yield ok(check, "Accepted." if self._backend.keys else "None is set, and none is asked for.")
             elif greeting.is_about_key or working:
                 yield greeting.finding(check, self._how_to_mend_key())
@@ -112,8 +124,8 @@ class BackendCheck:
 
     def _probe(self, model: Model, endpoint: Endpoint) -> Probe:
         name = model.backends[self._backend.name]
-        window = model.window or (self._site.listing or {}).get(name)
-        return Probe(Target(model, endpoint, name, window), self._timeout)
+        window = model.window or (self._upstream.listing or {}).get(name)
+        return Probe(Target(model, endpoint, name, window), self._prompts, self._timeout)
 
     def _setting(self, field: str) -> str:
         path = f"backends.{self._backend.name}.{field}"

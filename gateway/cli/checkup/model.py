@@ -8,9 +8,10 @@ from msgspec import Raw
 
 from gateway.cli import claude_code
 from gateway.cli.checkup.finding import Finding, failed, ok, warning
-from gateway.cli.checkup.probe import Answer, Failure, Probe
-from gateway.translate.messages.blocks import Tool
-from gateway.translate.messages.request import ToolChoice
+from gateway.cli.checkup.probe import Probe, ProbeAnswer, ProbeFailure
+from gateway.conversation.blocks import Tool
+from gateway.conversation.request import ToolChoice
+from gateway.jsontext import compact_object
 
 _WEATHER = Tool(
     name="get_weather",
@@ -37,7 +38,7 @@ _TO_WIDEN_WINDOW = {
 
 def check_model(probe: Probe) -> Iterator[Finding]:
     yield from _check_name(probe)
-    if isinstance(probe.greeting, Failure):
+    if isinstance(probe.greeting, ProbeFailure):
         yield probe.greeting.finding("answer", _how_to_get_an_answer(probe.greeting))
         return
     yield _check_answer(probe.greeting)
@@ -50,10 +51,10 @@ def check_model(probe: Probe) -> Iterator[Finding]:
 
 
 def _check_name(probe: Probe) -> Iterator[Finding]:
-    name, listing = probe.target.name, probe.site.listing
+    name, listing = probe.target.name, probe.upstream.listing
     if listing and name not in listing:
         nearest = ", ".join(difflib.get_close_matches(name, listing, n=3, cutoff=0))
-        answers = isinstance(probe.greeting, Answer)
+        answers = isinstance(probe.greeting, ProbeAnswer)
         yield (warning if answers else failed)(
             "name",
             f"The back end does not list {name!r}{', so another model may be answering' if answers else ''}.",
@@ -61,7 +62,7 @@ def _check_name(probe: Probe) -> Iterator[Finding]:
         )
 
 
-def _how_to_get_an_answer(failure: Failure) -> str:
+def _how_to_get_an_answer(failure: ProbeFailure) -> str:
     if failure.status in (404, 405):
         return "Check the model's name, and that the back end's URL is what comes before /chat/completions."
     if failure.status in (400, 422):
@@ -69,28 +70,28 @@ def _how_to_get_an_answer(failure: Failure) -> str:
     return "See the back end's log. If it is still loading the model, wait."
 
 
-def _check_answer(greeting: Answer) -> Finding:
-    if not greeting.blocks and greeting.stop_reason != "max_tokens":
+def _check_answer(greeting: ProbeAnswer) -> Finding:
+    if not (greeting.has_text or greeting.has_thinking) and greeting.stop_reason != "max_tokens":
         return warning("answer", "The answer is empty.", "Check the model's chat template at the back end.")
     if greeting.refused:
         return ok("answer", f"It answers, once {', '.join(sorted(greeting.refused))} is left out.")
     return ok("answer", "It answers.")
 
 
-def _check_streaming(streamed: Answer | Failure) -> Finding:
+def _check_streaming(streamed: ProbeAnswer | ProbeFailure) -> Finding:
     fix = "Check that the back end, and any proxy before it, passes server-sent events on."
-    if isinstance(streamed, Failure):
+    if isinstance(streamed, ProbeFailure):
         return streamed.finding("streaming", fix)
     if not streamed.streamed:
         return warning("streaming", "It answers a stream request in one piece, so clients wait for it.", fix)
     return ok("streaming", "It streams.")
 
 
-def _check_usage(whole: Answer, streamed: Answer | Failure) -> Finding:
+def _check_usage(whole: ProbeAnswer, streamed: ProbeAnswer | ProbeFailure) -> Finding:
     if whole.usage.estimated:
         fix = "If you charge for this model, use a back end that reports usage."
         return warning("usage", "It reports no token counts, so usage and cost are estimates.", fix)
-    if isinstance(streamed, Answer) and streamed.usage.estimated:
+    if isinstance(streamed, ProbeAnswer) and streamed.usage.estimated:
         fix = "Upgrade it to a release that takes stream_options, and keep that on in its profile."
         return warning("usage", "Its streams report no token counts, so theirs are estimates.", fix)
     return ok("usage", "It reports token counts.")
@@ -98,23 +99,23 @@ def _check_usage(whole: Answer, streamed: Answer | Failure) -> Finding:
 
 def _check_tools(probe: Probe) -> Iterator[Finding]:
     fix = _TO_ENABLE_TOOLS.get(
-        probe.site.backend.profile.kind,
+        probe.upstream.backend.profile.kind,
         "Use a model that is trained for tools, and turn tool calling on at the back end.",
     )
     offered = probe.ask(**_ASK_FOR_WEATHER, stream=True)
-    if isinstance(offered, Failure):
+    if isinstance(offered, ProbeFailure):
         yield offered.finding("tools", fix)
         return
-    if "city" in offered.blocks.get("tool_use", {}).get("input", {}):
+    if offered.call and '"city":' in (compact_object(offered.call.arguments or "") or ""):
         yield ok("tools", "It calls a tool that it is offered.")
-    elif "tool_use" in offered.blocks:
+    elif offered.call:
         yield warning("tools", "It called the tool, but not with the arguments in its schema.", fix)
     else:
         yield warning("tools", "It did not call a tool that it was asked to use. Agents depend on that.", fix)
 
     forced = probe.ask(**_ASK_FOR_WEATHER, tool_choice=ToolChoice("tool", _WEATHER.name))
-    if isinstance(forced, Failure) or "tool_use" not in forced.blocks:
-        reason = forced.reason if isinstance(forced, Failure) else "It ended before it made the call."
+    if isinstance(forced, ProbeFailure) or not forced.call:
+        reason = forced.reason if isinstance(forced, ProbeFailure) else "It ended before it made the call."
         yield warning("forced tool", reason, "Check the back end's `kind`, and that it takes a JSON Schema.")
     elif "tool_choice" in forced.refused:
         yield ok("forced tool", "It works at a second try, which the gateway makes as structured output.")
@@ -122,15 +123,15 @@ def _check_tools(probe: Probe) -> Iterator[Finding]:
         yield ok("forced tool", "It calls the tool that tool_choice names.")
 
 
-def _check_reasoning(probe: Probe, greeting: Answer) -> Finding:
+def _check_reasoning(probe: Probe, greeting: ProbeAnswer) -> Finding:
     answer = probe.ask("What is 17 times 23?", max_tokens=64, think=True)
-    if isinstance(answer, Failure):
+    if isinstance(answer, ProbeFailure):
         fix = "Check the back end's `kind`. Claude Code asks for thinking in most of its requests."
         return answer.finding("reasoning", fix)
-    if "thinking" in greeting.blocks:
+    if greeting.has_thinking:
         fix = "If the model can do without, set the back end's `kind`, or thinking_off in its profile."
         return warning("reasoning", "It thinks even when a request turns thinking off.", fix)
-    if "thinking" in answer.blocks:
+    if answer.has_thinking:
         return ok("reasoning", "It thinks when asked to, and clients get thinking blocks.")
     if answer.refused - greeting.refused:
         return ok("reasoning", "It refuses reasoning_effort, so the gateway leaves that out.")
@@ -138,8 +139,8 @@ def _check_reasoning(probe: Probe, greeting: Answer) -> Finding:
 
 
 def _check_window(probe: Probe) -> Finding:
-    target, profile = probe.target, probe.site.backend.profile
-    window, reported = target.window, (probe.site.listing or {}).get(target.name)
+    target, profile = probe.target, probe.upstream.backend.profile
+    window, reported = target.window, (probe.upstream.listing or {}).get(target.name)
     setting = f'`window` under [models."{target.model.id}"] in the GATEWAY_CONFIG file'
     at_backend = _TO_WIDEN_WINDOW.get(profile.kind, "the back end's context length")
     if not window and profile.truncates_silently:

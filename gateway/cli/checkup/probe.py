@@ -1,28 +1,30 @@
-"""Asks one model on one back end small questions, translated and read as a client's would be."""
+"""Asks one model on one back end small questions, by the same loop as a client's request."""
 
-import dataclasses
 import functools
 import time
 from dataclasses import dataclass
 from typing import Any
 
-from gateway import jsontext
-from gateway.backends import complaints
-from gateway.backends.call import Unreachable, fetch
-from gateway.backends.diagnosis import diagnose
-from gateway.backends.endpoint import Site
-from gateway.backends.routing import Target
+from gateway.apis import APIS
+from gateway.apis.refusals import error_body
 from gateway.cli.checkup.finding import Finding, failed
-from gateway.errors import BackendComplaint, BackendSilent, GatewayError
-from gateway.translate.estimate import count_prompt
-from gateway.translate.framing import Framing
-from gateway.translate.messages.blocks import Message
-from gateway.translate.messages.plan import MessagesPlan
-from gateway.translate.messages.request import MessagesRequest
-from gateway.translate.reader import Usage
-from gateway.translate.terms import AskAgain, ReplyTerms, Terms
+from gateway.concurrency.fairness import FairScheduler
+from gateway.conversation.blocks import Message
+from gateway.conversation.events import End, Text, Thinking, ToolCall
+from gateway.conversation.request import Request
+from gateway.conversation.usage import Usage
+from gateway.errors import BackendErrorResponse, BackendSilent, GatewayError, Unreachable
+from gateway.jsontext import LARGEST_BODY
+from gateway.relay.connection import ClientConnection
+from gateway.relay.intake import Resources
+from gateway.relay.memory import COPIES, MemoryBudget
+from gateway.relay.prompt import PromptBuilder
+from gateway.relay.reply import Reply, run_silently
+from gateway.relay.turn import Turn
+from gateway.routing.quirks import Quirks
+from gateway.routing.router import Target
+from gateway.routing.upstream import Upstream
 
-_MOST_TRIES = 6
 _LONGEST_QUOTE = 300
 _FIXES_OF_ANY_CHECK = {
     429: "Try again later, or raise the account's limits at the back end.",
@@ -31,8 +33,10 @@ _FIXES_OF_ANY_CHECK = {
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
-    blocks: dict[str, dict[str, Any]]  # by their type
+class ProbeAnswer:
+    has_text: bool
+    has_thinking: bool
+    call: ToolCall | None
     stop_reason: str
     usage: Usage
     streamed: bool
@@ -40,18 +44,18 @@ class Answer:
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class ProbeFailure:
     reason: str  # with no secret in it
     status: int | None = None
     is_about_key: bool = False
 
     @classmethod
-    def of(cls, error: BackendComplaint | GatewayError, site: Site) -> "Failure":
+    def of(cls, error: BackendErrorResponse | GatewayError, upstream: Upstream) -> "ProbeFailure":
         if isinstance(error, Unreachable):
-            return cls(f"Cannot connect: {_quoted(error.cause, site)}.")
+            return cls(f"Cannot connect: {_quoted(error.cause, upstream)}.")
         if isinstance(error, GatewayError):
             return cls(error.message, error.status if isinstance(error, BackendSilent) else None)
-        said = _quoted(complaints.read(error.body).message, site)
+        said = _quoted(error_body.read(error.body).message, upstream)
         about_key = error.status in (401, 402, 403) or (error.status == 400 and "api key" in said.lower())
         what = f"HTTP {error.status}" if error.status else "An error inside the answer"
         return cls(f"{what}: {said}" if said else f"{what}.", error.status, about_key)
@@ -62,57 +66,43 @@ class Failure:
 
 
 class Probe:
-    def __init__(self, target: Target, timeout: float) -> None:
-        self.target, self.site = target, target.endpoint.site
-        self._timeout = timeout
+    def __init__(self, target: Target, prompts: PromptBuilder, timeout: float) -> None:
+        self.target, self.upstream = target, target.endpoint.upstream
+        self._prompts, self._timeout = prompts, timeout
 
     @functools.cached_property
-    def greeting(self) -> Answer | Failure:
+    def greeting(self) -> ProbeAnswer | ProbeFailure:
         """Tells whether the key works, and whether the model does."""
         return self.ask("Say hello.", max_tokens=16)
 
-    def ask(self, prompt: str, *, max_tokens: int, think: bool = False, **fields: Any) -> Answer | Failure:
-        """Like the relay, it asks again without what the back end says that it does not support."""
+    def ask(
+        self, prompt: str, *, max_tokens: int, think: bool = False, **fields: Any
+    ) -> ProbeAnswer | ProbeFailure:
         thinking = {"type": "adaptive" if think else "disabled"}
-        request = MessagesRequest([Message(prompt, "user")], thinking=thinking, **fields)
-        terms = Terms(self.site.backend, self.target.name, max_tokens=max_tokens)
-        failure = Failure("The back end's answer cannot be used.")
-        for _ in range(_MOST_TRIES):
-            plan = request.plan(terms)
-            try:
-                return self._send(request, plan)
-            except AskAgain as again:
-                without = again.without
-            except GatewayError as error:
-                return Failure.of(error, self.site)
-            except BackendComplaint as complaint:
-                failure, size = Failure.of(complaint, self.site), functools.partial(count_prompt, plan.body)
-                diagnosis = diagnose(complaint, self.target, plan.body, size, forces_tool=plan.forces_tool)
-                if diagnosis.max_tokens:
-                    terms.max_tokens = diagnosis.max_tokens
-                    continue
-                without = diagnosis.without.what if diagnosis.without else ""
-            if not without or without in terms.refused:
-                break
-            terms.refused = [*terms.refused, without]
-        return failure
-
-    def _send(self, request: MessagesRequest, plan: MessagesPlan) -> Answer:
-        deadline = time.monotonic() + self._timeout
-        body = fetch(self.target.endpoint, self.site.chat_url, jsontext.encode(plan.body), self._timeout)
-        if time.monotonic() >= deadline:  # fetch gave what there was
-            raise BackendSilent("The back end did not finish its answer in time.")
-        reply = ReplyTerms("doctor", self.target.model.id, functools.partial(count_prompt, plan.body))
-        reader = dataclasses.replace(request, stream=False).reader(plan, reply)  # folds a stream up
-        reader.feed(body)
-        message = jsontext.decode(reader.finish(), jsontext.ANY)
-        framing = Framing()
-        framing.feed(body)
-        blocks = {block["type"]: block for block in message["content"]}
-        refused = frozenset(plan.terms.refused)
-        return Answer(blocks, message["stop_reason"], reader.usage, not framing.is_whole, refused)
+        request = Request(
+            "messages", [Message(prompt, "user")], max_tokens=max_tokens, thinking=thinking, **fields
+        )
+        connection = ClientConnection(None, deadline=time.monotonic() + self._timeout)
+        resources = Resources("doctor", connection, MemoryBudget(COPIES * LARGEST_BODY), FairScheduler())
+        reply = Reply(APIS[request.api].inbound.writer(request, "doctor", ""), connection, is_stream=False)
+        turn = Turn(request, reply, resources, self._prompts, Quirks(), admit=lambda prompt: None)
+        try:
+            events = run_silently(turn.run([self.target]))
+        except GatewayError as error:
+            return ProbeFailure.of(turn.refusal or error, self.upstream)
+        attempt, end = turn.attempt, events[-1]
+        assert attempt and attempt.usage and isinstance(end, End)
+        return ProbeAnswer(
+            any(isinstance(event, Text) for event in events),
+            any(isinstance(event, Thinking) for event in events),
+            next((event for event in events if isinstance(event, ToolCall)), None),
+            end.reason,
+            attempt.usage,
+            not attempt.answer.decoder.is_whole,
+            frozenset(attempt.prompt.sent.options.unsupported),
+        )
 
 
-def _quoted(words: str, site: Site) -> str:
-    line = " ".join(complaints.scrubbed(words, site.secrets).split())
+def _quoted(words: str, upstream: Upstream) -> str:
+    line = " ".join(error_body.scrubbed(words, upstream.secrets).split())
     return "".join(filter(str.isprintable, line))[:_LONGEST_QUOTE]

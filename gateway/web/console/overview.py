@@ -9,11 +9,11 @@ from marshmallow import fields, validate
 
 from gateway.accounts import clock
 from gateway.accounts.reports import Scope, Sums, Timeline, worst_state
+from gateway.apis.validation import load
 from gateway.concurrency import compute
 from gateway.web.console import charts
 from gateway.web.console.forms import Filters
 from gateway.web.console.pages import Pages
-from gateway.web.schemas import load
 
 _CHARTED, _LISTED = 5, 50
 

@@ -4,10 +4,10 @@ from flask import Response, request
 from marshmallow import fields
 
 from gateway.accounts.reports import Scope
+from gateway.apis.validation import load
 from gateway.errors import NotFound
 from gateway.web.console.forms import Filters, line
 from gateway.web.console.pages import Pages
-from gateway.web.schemas import load
 
 _PAGE = 50
 

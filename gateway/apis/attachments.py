@@ -1,0 +1,77 @@
+"""Images and PDFs, or the text that stands in for them. Every route sends its media through here."""
+
+import re
+from dataclasses import dataclass
+
+from gateway.apis.base import BackendRequest
+from gateway.errors import InvalidRequest
+
+_IMAGE_DATA = re.compile(r"data:image/[\w.+-]{1,40}(?:;[\w=-]{1,40}){0,3},", re.IGNORECASE | re.ASCII)
+_PDF_DATA = "data:application/pdf"
+_LONGEST_NAME = 64
+
+
+@dataclass(slots=True)
+class Image:
+    url: str  # http, https or data
+
+
+@dataclass(slots=True)
+class Pdf:
+    data: str  # base64
+    title: str
+
+    @property
+    def url(self) -> str:
+        return f"{_PDF_DATA};base64,{self.data}"
+
+
+def note(sent: BackendRequest, kind: str, what: str, why: str) -> str:
+    """Tells the model, and through a header the client, that something is missing."""
+    sent.left_out.add(kind[:_LONGEST_NAME])
+    return f"[{what} was left out here: {why}.]"
+
+
+def unknown_block(sent: BackendRequest, kind: str) -> str:
+    return note(sent, kind, f"A block of type {kind[:_LONGEST_NAME]}", "it cannot be passed to this model")
+
+
+def stored_file(sent: BackendRequest, kind: str) -> str:
+    """A file's id would reach the files of the operator's own account at the provider."""
+    return note(sent, kind, "An image" if kind == "image" else "A file", "stored files are not available")
+
+
+def check_url(url: str) -> None:
+    """A model server may open a file: URL, or a bare path, on its own disk."""
+    if not url[:8].lower().startswith(("http://", "https://", "data:")):
+        raise InvalidRequest("The URL of an image or other media must start with http://, https:// or data:.")
+
+
+def image(sent: BackendRequest, url: str) -> str | Image | Pdf:
+    check_url(url)
+    if url[:5].lower() == "data:" and not _IMAGE_DATA.match(url):
+        if url[: len(_PDF_DATA)].lower() == _PDF_DATA:
+            return pdf(sent, url.partition(",")[2], None)
+        raise InvalidRequest("An image's data needs an image media type, such as image/png.")
+    if sent.options.vision and "images" not in sent.options.unsupported:
+        sent.images += 1
+        return Image(url)
+    return note(sent, "image", "An image", "this model reads only text")
+
+
+def pdf(sent: BackendRequest, data: str, title: str | None) -> str | Pdf:
+    options, backend = sent.options, sent.options.backend
+    # A file cannot be masked; its text can.
+    if backend.profile.pdf_files and not backend.mask and "files" not in options.unsupported:
+        return Pdf(data, title or "document.pdf")
+    text = options.pdf_texts.get(data)
+    if text is None:
+        sent.unread_pdfs.append(data)
+        return ""
+    if isinstance(text, ValueError):
+        return note(sent, "document", f'The PDF "{title}"' if title else "A PDF", str(text))
+    return "\n".join(document(title, text))
+
+
+def document(title: str | None, text: str) -> tuple[str, str, str]:
+    return f"[Document{f': {title}' if title else ''}]", text, "[End of document]"

@@ -1,0 +1,164 @@
+"""The two seams: what every API offers on the client's side, and on the back end's."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from gateway import jsontext
+from gateway.apis.refusals.diagnosis import Diagnosis, RefusalContext
+from gateway.config import Backend
+from gateway.conversation.blocks import Tool
+from gateway.conversation.estimate import PromptPiece
+from gateway.conversation.events import Event
+from gateway.conversation.request import Request
+from gateway.conversation.usage import Usage
+from gateway.errors import BackendErrorResponse, GatewayError
+from gateway.jsontext import Json
+from gateway.privacy.layout import Layout
+
+
+class Writer(Protocol):
+    """Writes one reply in a client's API. It must keep nothing large of the request."""
+
+    ping: bytes
+
+    def new_call_id(self) -> str: ...
+
+    def opening(self) -> bytes:
+        """What a stream starts with. It is asked for just before the first bytes leave."""
+
+    def write(self, events: Iterable[Event]) -> bytes:
+        """The events as a stream has them; for an unstreamed reply, nothing until `finish`."""
+
+    def finish(self, usage: Usage) -> bytes: ...
+
+    def fail(self, error: GatewayError) -> bytes:
+        """The event that ends a broken stream."""
+
+
+class Inbound(Protocol):
+    PATH: str
+
+    def parse(self, body: bytes, headers: Mapping[str, str]) -> Request: ...
+
+    def translate(self, request: Request) -> Request:
+        """The request with its whole conversation, for when the original cannot be passed through."""
+
+    def conversation_start(self, request: Request) -> tuple[bytes, bool]:
+        """What all turns of this conversation share, and whether this turn is its first."""
+
+    def writer(self, request: Request, generation_id: str, model: str) -> Writer: ...
+
+    def error_body(self, error: GatewayError, generation_id: str) -> Json: ...
+
+    def schemas(self) -> Json:
+        """The OpenAPI schemas named `request`, `reply` and `error`, and any that those refer to."""
+
+
+@dataclass(slots=True)
+class EncodeOptions:
+    """The back end and model that one attempt goes to."""
+
+    backend: Backend
+    model: str
+    vision: bool = True
+    max_tokens: int | None = None
+    # Body fields (`top_p`), fields with one value (`reasoning_effort=none`) or features (`images`).
+    unsupported: Collection[str] = ()
+    pdf_texts: Mapping[str, str | ValueError] = field(default_factory=dict)  # by the PDF's base64
+
+
+@dataclass(slots=True)
+class BackendRequest:
+    """What to send, and what the reader of the answer must know about it."""
+
+    options: EncodeOptions
+    path: str  # under the back end's URL, or from its root if it starts with a slash
+    passes_through: bool = False
+    choices: int = 1
+    body: Json = field(default_factory=dict)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    left_out: set[str] = field(default_factory=set)
+    unread_pdfs: list[str] = field(default_factory=list)  # to be read, before encoding again
+    tools: Mapping[str, Tool] = field(default_factory=dict)  # by the back end's name for each
+    images: int = 0
+    has_stop_sequences: bool = False  # whether the back end matches them
+    echoed_prefill: str = ""  # text that the answer may start by repeating
+
+    def leave_out(self, unsupported: Iterable[str]) -> None:
+        """Each is a field's name, or `name=value` for a field that is refused only with that value."""
+        for each in unsupported:
+            name, _, value = each.partition("=")
+            if name in self.body and (not value or value == jsontext.spelling(self.body[name])):
+                del self.body[name]
+                self.left_out.add(name)
+
+    def add_operators_fields(self) -> None:
+        """The back end's `body` setting, where the request does not say otherwise."""
+        for name, extra in self.options.backend.body.items():
+            ours = self.body.setdefault(name, extra)
+            if isinstance(extra, dict) and isinstance(ours, dict):
+                self.body[name] = extra | ours
+
+
+class Decoder(Protocol):
+    """Reads one answer, streamed or whole. After it has raised, `take` still gives what came before."""
+
+    is_done: bool  # the rest of the body is of no use
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the answer came in one piece and not as a stream."""
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the model has stopped, though the usage may be still to come."""
+
+    @property
+    def buffered(self) -> int:
+        """The bytes that it holds."""
+
+    @property
+    def usage(self) -> Usage:
+        """As the back end has reported it so far, with 0 for what it has not."""
+
+    def feed(self, data: bytes) -> None: ...
+
+    def finish(self, *, was_cut: bool) -> None:
+        """The body has ended. Adds an End for each choice, or raises if the answer is not whole."""
+
+    def take(self) -> list[Event]: ...
+
+
+class Fetch(Protocol):
+    def __call__(self, path: str, payload: bytes | None = None, headers: Mapping[str, str] = ...) -> bytes:
+        """A GET, or with a payload a POST, to one back end."""
+
+
+class Outbound(Protocol):
+    LAYOUT: Layout
+
+    def encode(self, request: Request, options: EncodeOptions) -> BackendRequest:
+        """Passes `request.original` through if there is one. Only a request of this API keeps it."""
+
+    def prompt_pieces(self, body: Json) -> Iterable[PromptPiece]:
+        """Everything in an encoded body that the model may read."""
+
+    def decoder(self, sent: BackendRequest) -> Decoder: ...
+
+    def diagnose(
+        self, response: BackendErrorResponse, sent: BackendRequest, context: RefusalContext
+    ) -> Diagnosis: ...
+
+    def list_models(self, fetch: Fetch) -> dict[str, int | None]:
+        """Each model's window, where the back end tells it."""
+
+    def count_tokens(self, fetch: Fetch, sent: BackendRequest, mask: Callable[[Json], Json]) -> int | None:
+        """The back end's own count of a prompt, or None if it cannot count."""
+
+
+@dataclass(frozen=True, slots=True)
+class Api:
+    name: str
+    inbound: Inbound
+    outbound: Outbound

@@ -1,0 +1,148 @@
+"""A Chat Completions reply or chunk, in every shape that back ends are known to send."""
+
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from gateway import jsontext
+from gateway.conversation.usage import Usage
+from gateway.errors import BackendErrorResponse, BackendFailed
+
+T = TypeVar("T")
+
+_MOST_TOKENS = 2**31 - 1
+
+
+class Function(Struct, gc=False):
+    name: str | None = None
+    arguments: Raw = Raw()
+
+    def argument_text(self) -> str:
+        """Most back ends send JSON text in a string; a few send the object itself."""
+        raw = bytes(self.arguments)
+        if raw[:1] == b'"':
+            return str(decode_answer(raw, jsontext.ANY))
+        return "" if raw == b"null" else raw.decode(errors="replace")
+
+
+class CustomCall(Struct, gc=False):
+    name: str | None = None
+    input: str | None = None
+
+
+class ToolCallDelta(Struct, gc=False):
+    """All or part of a tool call."""
+
+    index: int | None = None
+    id: str | int | None = None
+    function: Function | None = None
+    custom: CustomCall | None = None
+    extra_content: Any = None
+
+
+class Part(Struct, gc=False):
+    """Mistral's content is a list of these."""
+
+    text: str | None = None
+    thinking: "list[Part] | str | None" = None
+
+
+class Delta(Struct, gc=False):
+    content: str | list[Part] | None = None
+    refusal: str | None = None
+    tool_calls: list[ToolCallDelta] | None = None
+    function_call: Function | None = None
+    reasoning_content: str | None = None
+    reasoning: str | None = None
+    reasoning_text: str | None = None
+    thinking: str | None = None
+    reasoning_details: list[dict[str, Any]] | None = None
+
+    def read(self) -> tuple[str | None, str | None]:
+        """Its reasoning and its text. The same reasoning may stand in several fields."""
+        thought = self.reasoning_content or self.reasoning or self.reasoning_text or self.thinking
+        if not thought and self.reasoning_details:
+            thought = "".join(str(d.get("text") or d.get("summary") or "") for d in self.reasoning_details)
+        if isinstance(self.content, list):
+            return thought or "".join(_text(part.thinking) for part in self.content), _text(self.content)
+        return thought, self.content or self.refusal
+
+
+def _text(parts: list[Part] | str | None) -> str:
+    return parts if isinstance(parts, str) else "".join(part.text or "" for part in parts or ())
+
+
+class ChunkChoice(Struct, gc=False):
+    index: int | None = None
+    delta: Delta | None = None
+    message: Delta | None = None
+    finish_reason: str | None = None
+    stop_reason: Any = None  # the stop sequence that matched, from vLLM
+    matched_stop: Any = None  # and from SGLang
+    error: Any = None
+
+
+class _Details(Struct, gc=False):
+    cached_tokens: float | None = None
+    reasoning_tokens: float | None = None
+
+
+class Counts(Struct, gc=False):
+    prompt_tokens: float | None = None
+    completion_tokens: float | None = None
+    total_tokens: float | None = None
+    prompt_cache_hit_tokens: float | None = None
+    prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
+
+    def read(self, reasoning_counted_apart: bool) -> Usage:
+        of_prompt, of_output = self.prompt_tokens_details, self.completion_tokens_details
+        hits = (of_prompt and of_prompt.cached_tokens) or self.prompt_cache_hit_tokens
+        reasoning = of_output.reasoning_tokens if of_output else None
+        told = self.prompt_tokens, hits, self.completion_tokens, reasoning, self.total_tokens
+        prompt, cached, output, reasoning, total = [
+            min(int(n), _MOST_TOKENS) if n and n > 0 else 0 for n in told
+        ]
+        if reasoning_counted_apart or total - prompt == output + reasoning:
+            output = max(output, total - prompt)
+        cached = min(cached, prompt)
+        return Usage(prompt - cached, cached, output_tokens=output, reasoning_tokens=reasoning)
+
+
+class _Groq(Struct, gc=False):
+    usage: Counts | None = None
+    error: Any = None
+
+
+class Chunk(Struct, gc=False):
+    choices: list[ChunkChoice] | None = None
+    usage: Counts | None = None
+    x_groq: _Groq | None = None
+    error: Any = None
+    detail: Any = None
+    object: Any = None
+
+
+_DECODER = msgspec.json.Decoder(Chunk)
+
+
+def decode_answer(payload: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+    try:
+        return jsontext.decode(payload, decoder)
+    except jsontext.BadJson:
+        raise BackendFailed("The back end sent something that is not a chat completion.") from None
+
+
+def read_chunk(payload: bytes) -> Chunk:
+    try:
+        chunk = _DECODER.decode(payload)
+    except (ValueError, RecursionError):
+        chunk = decode_answer(payload, _DECODER)
+    if groq := chunk.x_groq:
+        chunk.usage = chunk.usage or groq.usage
+        if groq.error:
+            raise BackendErrorResponse(jsontext.encode({"error": groq.error}))
+    if chunk.error or (not chunk.choices and (chunk.detail or chunk.object == "error")):
+        raise BackendErrorResponse(payload)
+    return chunk

@@ -1,0 +1,140 @@
+"""A request as a Chat Completions body."""
+
+from msgspec import Raw
+
+from gateway import jsontext
+from gateway.apis import json_schema, tools
+from gateway.apis.base import BackendRequest, EncodeOptions
+from gateway.apis.chat import passthrough
+from gateway.apis.chat.history import History
+from gateway.conversation.blocks import text_of
+from gateway.conversation.request import Request, ToolChoice
+from gateway.jsontext import Json
+
+_EFFORTS = {"low": "low", "medium": "medium"} | dict.fromkeys(("high", "max", "xhigh", "ultra"), "high")
+_CHOICES = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
+_CONTINUE = "Continue your last message from exactly where it stops. Write only the continuation."
+
+
+def encode(request: Request, options: EncodeOptions) -> BackendRequest:
+    sent = BackendRequest(options, "chat/completions", passes_through=bool(request.original))
+    if request.original:
+        passthrough.fill(sent, request, request.original.body)
+    else:
+        _translate(sent, request)
+    _complete(sent, stream=_streams(sent, request))
+    return sent
+
+
+def _streams(sent: BackendRequest, request: Request) -> bool:
+    """To hang up at a stop sequence that the back end does not match, we must see the answer as it comes."""
+    return request.stream or bool(request.stop_sequences and not sent.has_stop_sequences)
+
+
+def _translate(sent: BackendRequest, request: Request) -> None:
+    history = History(sent)
+    instruction = _add_format(sent, request.output_schema) if request.output_schema else ""
+    history.write(request.system, request.messages, instruction)
+    for name in ("temperature", "top_p", "top_k"):
+        if (value := getattr(request, name)) is not None:
+            sent.body[name] = value
+    if request.tools:
+        _add_tools(sent, request, history.content.referenced_tools)
+    _add_thinking(sent, request)
+    _add_stop_sequences(sent, request)
+    if request.messages[-1].role == "assistant" and history.messages[-1]["role"] == "assistant":
+        _add_prefill(sent, history, stream=_streams(sent, request))
+    sent.body["messages"] = history.finished()
+
+
+def _add_format(sent: BackendRequest, schema: Raw) -> str:
+    """Returns what the model must be told, where the back end cannot be given the schema."""
+    profile = sent.options.backend.profile
+    if profile.response_format == "json_object":
+        sent.body["response_format"] = {"type": "json_object"}
+        return f"Answer with only JSON that fits this schema: {jsontext.compact(schema)}"
+    schema = json_schema.fitted(schema, profile)
+    described: Json = {"name": "answer", "schema": schema}
+    if json_schema.can_be_strict(json_schema.parsed(schema)):
+        described["strict"] = True
+    sent.body["response_format"] = {"type": "json_schema", "json_schema": described}
+    return ""
+
+
+def _add_tools(sent: BackendRequest, request: Request, referenced: list[str]) -> None:
+    choice, body, profile = request.tool_choice or ToolChoice(), sent.body, sent.options.backend.profile
+    if not (offered := tools.offer(request, referenced, sent)):
+        return
+    if request.tool_choice:
+        body["tool_choice"] = _CHOICES[choice.type]
+    if choice.type == "tool" and (name := tools.backend_name(choice.name or "")) in offered:
+        if profile.forced_tool == "required":
+            offered = {name: offered[name]}
+        else:
+            body["tool_choice"] = {"type": "function", "function": {"name": name}}
+    body["tools"] = [
+        {"type": "function", "function": tools.as_function(name, tool, profile)}
+        for name, tool in offered.items()
+    ]
+    if choice.disable_parallel_tool_use:
+        body["parallel_tool_calls"] = False
+
+
+def _add_thinking(sent: BackendRequest, request: Request) -> None:
+    profile = sent.options.backend.profile
+    mode = request.thinking and request.thinking.get("type")
+    effort = _EFFORTS.get(request.effort.lower()) if request.effort else None
+    if request.effort and not effort:
+        sent.left_out.add("effort")
+    if not effort and mode in ("enabled", "adaptive"):
+        effort = "medium"
+    if profile.forced_tool == "without_thinking" and sent.body.get("tool_choice") not in (
+        None,
+        "auto",
+        "none",
+    ):
+        if effort:
+            sent.left_out.add("thinking")
+        effort, mode = None, "disabled"
+    if effort:
+        sent.body["reasoning_effort"] = effort
+    elif mode == "disabled":
+        sent.body |= profile.thinking_off
+
+
+def _add_stop_sequences(sent: BackendRequest, request: Request) -> None:
+    backend = sent.options.backend
+    # A back end would also stop inside reasoning, tool calls and placeholders.
+    only_text = not (sent.tools or backend.mask or "reasoning_effort" in sent.body)
+    fits = 0 < len(request.stop_sequences) <= backend.profile.stop_limit
+    if only_text and fits and "stop_sequences" not in sent.options.unsupported:
+        sent.body["stop"], sent.has_stop_sequences = request.stop_sequences, True
+
+
+def _add_prefill(sent: BackendRequest, history: History, *, stream: bool) -> None:
+    profile, last = sent.options.backend.profile, history.messages[-1]
+    if profile.prefill == "continue_final_message":
+        sent.body |= {"continue_final_message": True, "add_generation_prompt": False}
+    elif profile.prefill == "prefix":
+        last["prefix"] = True
+    elif profile.prefill == "instruct":
+        history.add_user([_CONTINUE])
+    if profile.prefill_echoed == "always" or (profile.prefill_echoed == "unstreamed" and not stream):
+        sent.echoed_prefill = text_of(last["content"])
+    sent.path = profile.prefill_path or sent.path
+
+
+def _complete(sent: BackendRequest, *, stream: bool) -> None:
+    """Add what every body has, and take out what this back end does not support."""
+    options, body, profile = sent.options, sent.body, sent.options.backend.profile
+    body["model"] = options.model
+    if stream:
+        body["stream"] = True
+        if profile.stream_options:
+            body["stream_options"] = {"include_usage": True}
+    sent.leave_out([*options.unsupported, *([] if profile.top_k else ["top_k"])])
+    if options.max_tokens:  # never left out: credit depends on it
+        usual = profile.max_tokens_field
+        other = "max_tokens" if usual != "max_tokens" else "max_completion_tokens"
+        body[other if usual in options.unsupported else usual] = options.max_tokens
+    sent.add_operators_fields()

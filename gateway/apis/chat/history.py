@@ -1,0 +1,191 @@
+"""The system prompt and the turns as chat messages.
+
+Nothing that is written for a turn depends on later turns, so a back end's prefix cache holds.
+"""
+
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec import Raw
+
+from gateway import jsontext
+from gateway.apis.attachments import Image, Pdf, note
+from gateway.apis.base import BackendRequest
+from gateway.apis.chat.parts import content_of, pieces_of
+from gateway.apis.content import GAP, Content, Piece
+from gateway.apis.tools import backend_id, backend_name
+from gateway.concurrency.fairness import checkpoint
+from gateway.conversation import signature
+from gateway.conversation.blocks import Block, Message, TurnBlock, has_text, present
+from gateway.errors import InvalidRequest
+from gateway.jsontext import Json
+
+# What Gemini's documentation says to send with a call that it did not make itself.
+_UNSIGNED_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+
+
+class History:
+    def __init__(self, sent: BackendRequest) -> None:
+        self.messages: list[Json] = []
+        self.content = Content(sent)
+        self._sent, self._profile = sent, sent.options.backend.profile
+        self._system_messages = (
+            "none" if "system_role" in sent.options.unsupported else self._profile.system_messages
+        )
+        self._unanswered: list[tuple[str, str]] = []  # the client's id of each call, and the back end's
+
+    def write(
+        self, system: str | list[Block] | None, turns: Sequence[Message], instruction: str = ""
+    ) -> None:
+        texts = [*self.content.system_texts(system), instruction]
+        self._add_system(jsontext.join(texts, GAP), allowed=self._system_messages != "none")
+        before = len(self.messages)
+        # Results must follow their calls directly, so each side's run of turns is taken as a whole.
+        for is_assistant, run in itertools.groupby(turns, lambda turn: turn.role == "assistant"):
+            checkpoint()
+            if is_assistant:
+                self._add_assistant(run)
+            else:
+                self._add_client_turns(run)
+        self._add_results({})
+        if len(self.messages) == before and not self._sent.unread_pdfs:
+            raise InvalidRequest("messages: every turn is empty.")
+
+    def add_user(self, pieces: Iterable[Piece]) -> None:
+        if content := content_of(pieces):
+            self.messages.append({"role": "user", "content": content})
+
+    def finished(self) -> list[Json]:
+        if self._profile.alternate_roles or "repeated_roles" in self._sent.options.unsupported:
+            return list(_alternating(self.messages))
+        return self.messages
+
+    def _add_system(self, text: str | Raw, *, allowed: bool) -> None:
+        if text and allowed:
+            self.messages.append({"role": "system", "content": text})
+        elif text:
+            self.add_user([jsontext.join(["<system>", text, "</system>"], "\n")])
+
+    def _add_client_turns(self, turns: Iterable[Message]) -> None:
+        results: dict[str | None, deque[TurnBlock]] = {}  # by id, which may repeat
+        others: list[str | Raw | list[Piece]] = []  # a system turn's text, or a user turn's pieces
+        for turn in turns:
+            if turn.role == "system":
+                others.append(jsontext.join(self.content.system_texts(turn.content), GAP))
+            elif isinstance(turn.content, str):
+                others.append([turn.content])
+            else:
+                pieces: list[Piece] = []
+                for block in turn.content:
+                    if block.type == "tool_result":
+                        results.setdefault(block.tool_use_id, deque()).append(block)
+                    else:
+                        pieces += self.content.of_block(block)
+                if pieces:
+                    others.append(pieces)
+        self._add_results(results)
+        for other in others:
+            if isinstance(other, list):
+                self.add_user(other)
+            else:
+                self._add_system(other, allowed=self._system_messages == "anywhere")
+
+    def _add_results(self, results: dict[str | None, deque[TurnBlock]]) -> None:
+        """One message for each call, in the calls' order; then one for what tool messages cannot hold."""
+        rest: list[Piece] = []
+        for id, call_id in self._unanswered:
+            waiting = results.get(id)
+            text = self._result_text(waiting.popleft() if waiting else None, call_id, rest)
+            self.messages.append({"role": "tool", "tool_call_id": call_id, "content": text})
+        self._unanswered = []
+        for strays in results.values():  # back ends refuse a result without its call
+            for stray in strays:
+                rest += ["[Result of an earlier tool call]", *self.content.of_result(stray)]
+        if rest:
+            self.add_user(rest)
+
+    def _result_text(self, result: TurnBlock | None, call_id: str, attached: list[Piece]) -> str | Raw:
+        if result is None:
+            return note(self._sent, "tool_result", "The result", "the client sent none")
+        content = result.content
+        if not result.is_error and isinstance(content, Raw) and has_text(content):
+            return content
+        texts: list[str | Raw] = []
+        for piece in self.content.of_result(result):
+            if isinstance(piece, Image | Pdf):
+                attached += [f"[Attached to the result of tool call {call_id}]", piece]
+                texts.append("[An attachment follows in the next message.]")
+            elif piece:
+                texts.append(piece)
+        return jsontext.join(texts, GAP) or "(no output)"
+
+    def _add_assistant(self, turns: Iterable[Message]) -> None:
+        texts: list[str | Raw] = []
+        calls: list[Json] = []
+        thoughts: list[Block] = []
+        for turn in turns:
+            if isinstance(turn.content, str):
+                texts.append(turn.content)
+                continue
+            for block in turn.content:
+                if block.type == "text":
+                    texts.append(block.text or "")
+                elif block.type == "tool_use":
+                    calls.append(self._call(block))
+                elif block.type == "thinking":
+                    thoughts.append(block)
+                else:
+                    texts += map(self._assistant_text, self.content.of_block(block))
+        message: Json = {"role": "assistant", "content": jsontext.join(texts, GAP)}
+        if calls:
+            message["tool_calls"] = calls
+        elif not message["content"]:
+            return
+        if self._profile.reasoning_back != "none":
+            self._return_reasoning(message, thoughts)
+        self.messages.append(message)
+
+    def _assistant_text(self, piece: Piece) -> str | Raw:
+        if isinstance(piece, str | Raw):
+            return piece
+        return note(self._sent, "image", "An attachment", "an assistant turn holds only text")
+
+    def _call(self, call: Block) -> Json:
+        checkpoint()
+        id = call.id or ""
+        self._unanswered.append((id, call_id := backend_id(id, self._profile)))
+        arguments = jsontext.compact(call.input) if present(call.input) else "{}"
+        function = {"name": backend_name(call.name or ""), "arguments": arguments}
+        return {"id": call_id, "type": "function", "function": function}
+
+    def _return_reasoning(self, message: Json, thoughts: list[Block]) -> None:
+        field, calls = self._profile.reasoning_back, message.get("tool_calls", [])
+        if field in ("reasoning", "reasoning_content"):
+            if thoughts or calls:  # DeepSeek wants the field on tool turns, even if empty
+                message[field] = jsontext.join([thought.thinking or "" for thought in thoughts], "")
+            return
+        states = [signature.read(thought.signature, self._profile.kind) for thought in thoughts]
+        if details := [detail for state in states for detail in state.details]:
+            message["reasoning_details"] = details
+        if field == "thought_signature" and calls:
+            extras = {id: extra for state in states for id, extra in state.calls.items()}
+            for (id, _), call in zip(self._unanswered, calls, strict=True):
+                if id in extras:
+                    call["extra_content"] = extras[id]
+            calls[0].setdefault("extra_content", _UNSIGNED_CALL)
+
+
+def _alternating(messages: list[Json]) -> Iterator[Json]:
+    previous = None
+    for role, run in itertools.groupby(messages, lambda message: message["role"]):
+        if role == "user":
+            if previous == "tool":
+                yield {"role": "assistant", "content": "(Results received.)"}
+            yield {
+                "role": role,
+                "content": content_of(piece for each in run for piece in pieces_of(each["content"])),
+            }
+        else:
+            yield from run
+        previous = role

@@ -1,0 +1,135 @@
+"""Chat Completions as a client's API."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from marshmallow import ValidationError, fields, validate
+from msgspec import Raw
+
+from gateway import jsontext
+from gateway.apis import validation
+from gateway.apis.chat.translation import translate
+from gateway.apis.chat.writer import ChatMessageWriter, ChatStreamWriter, error_body
+from gateway.apis.validation import Count, Flag, Lenient, StopSequences
+from gateway.concurrency.fairness import checkpoint
+from gateway.conversation.blocks import Tool
+from gateway.conversation.request import Original, Request, ToolChoice
+from gateway.errors import InvalidRequest
+from gateway.jsontext import Json
+
+__all__ = ["PATH", "conversation_start", "error_body", "parse", "schemas", "translate", "writer"]
+
+PATH = "/v1/chat/completions"
+
+_ANY_OBJECT = Raw(b'{"type":"object"}')
+
+
+class ChatMessages(fields.Raw):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(value, list):
+            raise ValidationError("Not a list.")
+        for at, message in enumerate(value):
+            if not isinstance(message, dict) or not isinstance(message.get("role"), str):
+                raise ValidationError({str(at): ["Must be an object with a role."]})
+        return value
+
+
+class StreamOptionsSchema(Lenient):
+    include_usage = Flag()
+
+
+class ChatSchema(Lenient):
+    model = validation.model_field()
+    messages = ChatMessages(required=True, validate=validate.Length(1, validation.MOST_MESSAGES))
+    max_tokens = validation.max_tokens_field()
+    max_completion_tokens = validation.max_tokens_field()
+    stream = Flag()
+    stream_options = fields.Nested(StreamOptionsSchema)
+    n = Count(validate=validate.Range(1, 128))
+    stop = StopSequences(or_one=True)
+
+
+def parse(body: bytes, headers: Mapping[str, str]) -> Request:
+    """The conversation stays in the original until a back end of another API needs it translated."""
+    original = validation.decode_body(body, jsontext.ANY)
+    checked = validation.load_body(ChatSchema, original)
+    effort, user = original.get("reasoning_effort"), original.get("safety_identifier") or original.get("user")
+    return Request(
+        "chat",
+        model=checked.get("model"),
+        max_tokens=checked.get("max_completion_tokens") or checked.get("max_tokens") or None,
+        stream=checked.get("stream", False),
+        choices=checked.get("n", 1),
+        stop_sequences=checked.get("stop", ()),
+        tools=_tools(original.get("tools") or original.get("functions")),
+        tool_choice=_tool_choice(original),
+        thinking={"type": "disabled"} if effort == "none" else None,
+        effort=effort if isinstance(effort, str) and effort != "none" else None,
+        output_schema=_output_schema(original.get("response_format")),
+        user=user if isinstance(user, str) else None,
+        original=Original(original),
+    )
+
+
+def _tools(given: Any) -> list[Tool]:
+    tools = []
+    for at, tool in enumerate(given if isinstance(given, list) else ()):
+        checkpoint()
+        match tool:
+            case {"function": {"name": str(name)} as function} | ({"name": str(name)} as function):
+                described, schema = (
+                    Raw(jsontext.encode(function.get(each))) for each in ("description", "parameters")
+                )
+                try:
+                    tools.append(Tool(name, None, described, schema, strict=function.get("strict") is True))
+                except ValueError as error:
+                    raise InvalidRequest(
+                        f"tools.{at}: {error}.".replace("input_schema", "parameters")
+                    ) from None
+            case {"custom": {"name": str(name)}}:
+                tools.append(Tool(name, "chat:custom"))
+            case {"type": str(kind)}:  # only a Chat Completions back end knows what to do with these
+                tools.append(Tool(None, f"chat:{kind}"))
+    return tools
+
+
+def _tool_choice(original: Json) -> ToolChoice | None:
+    is_single = original.get("parallel_tool_calls") is False
+    match original.get("tool_choice") or original.get("function_call"):
+        case "none":
+            return ToolChoice("none")
+        case "required" | {"allowed_tools": {"mode": "required"}}:
+            return ToolChoice("any", None, is_single)
+        case {"function": {"name": str(name)}} | {"name": str(name)}:
+            return ToolChoice("tool", name, is_single)
+    return ToolChoice("auto", None, True) if is_single else None
+
+
+def _output_schema(format: Any) -> Raw | None:
+    match format:
+        case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
+            return Raw(jsontext.encode(schema))
+        case {"type": "json_schema" | "json_object"}:
+            return _ANY_OBJECT
+    return None
+
+
+def conversation_start(request: Request) -> tuple[bytes, bool]:
+    assert request.original
+    messages = request.original.body["messages"]
+    first = next((message for message in messages if message["role"] == "user"), None)
+    return jsontext.encode(first), not any(message["role"] == "assistant" for message in messages)
+
+
+def writer(request: Request, generation_id: str, model: str) -> ChatStreamWriter | ChatMessageWriter:
+    assert request.original
+    if not request.stream:
+        return ChatMessageWriter(generation_id, model)
+    options = request.original.body.get("stream_options") or {}
+    return ChatStreamWriter(generation_id, model, wants_usage=bool(options.get("include_usage")))
+
+
+def schemas() -> Json:
+    from gateway.apis.chat.openapi import SCHEMAS  # imported late: few workers ever need apispec
+
+    return SCHEMAS

@@ -1,0 +1,93 @@
+"""The content parts of a chat message."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Raw
+
+from gateway.apis import attachments
+from gateway.apis.attachments import Image, Pdf
+from gateway.apis.base import BackendRequest
+from gateway.apis.content import Piece, joined
+from gateway.concurrency.fairness import checkpoint
+from gateway.jsontext import Json
+
+_TEXT_PARTS = ("text", "refusal", "thinking")
+_MARKS = ("cache_control", "signature")  # fields of a part that name no media
+_NOT_BASE64 = re.compile(r"[:.~]")
+
+
+def content_of(pieces: Iterable[Piece]) -> str | Raw | list[Json]:
+    """A message's content: a string where it can be, which every back end takes."""
+    parts = joined(pieces)
+    if len(parts) == 1 and isinstance(parts[0], str | Raw):
+        return parts[0]
+    return [_part(piece) for piece in parts]
+
+
+def pieces_of(content: str | Raw | list[Json]) -> list[Piece]:
+    """The reverse of `content_of`."""
+    if not isinstance(content, list):
+        return [content]
+    return [
+        Image(part["image_url"]["url"])
+        if "image_url" in part
+        else Pdf(part["file"]["file_data"].partition(",")[2], part["file"]["filename"])
+        if "file" in part
+        else part["text"]
+        for part in content
+    ]
+
+
+def _part(piece: Piece) -> Json:
+    if isinstance(piece, Image):
+        return {"type": "image_url", "image_url": {"url": piece.url}}
+    if isinstance(piece, Pdf):
+        return {"type": "file", "file": {"filename": piece.title, "file_data": piece.url}}
+    return {"type": "text", "text": piece}
+
+
+def allowed_parts(sent: BackendRequest, content: Any) -> list[Json]:
+    """A client's own parts, each built anew from the fields that we know and have checked.
+
+    Servers differ in which fields they take for media, and may open a path in any of them on their own disk.
+    """
+    parts = []
+    for part in content if isinstance(content, list) else [content]:
+        checkpoint()
+        marks = {name: part[name] for name in _MARKS if name in part} if isinstance(part, dict) else {}
+        parts.append(_allowed(sent, part) | marks)
+    return parts
+
+
+def _allowed(sent: BackendRequest, part: Any) -> Json:
+    match part:
+        case str(text) | {"type": "text", "text": str(text)}:
+            return _part(text)
+        case {"type": str(kind)} if kind in _TEXT_PARTS and isinstance(part.get(kind), str):
+            return {"type": kind, kind: part[kind]}
+        case {"type": "thinking", "thinking": list(inner)}:  # Mistral's
+            return {"type": "thinking", "thinking": allowed_parts(sent, inner)}
+        case {"image_url": ({"url": str(url)} | str(url)) as given}:
+            allowed = _part(attachments.image(sent, url))
+            if "image_url" in allowed and isinstance(given, dict) and isinstance(given.get("detail"), str):
+                allowed["image_url"]["detail"] = given["detail"]
+            return allowed
+        case {"file": {"file_data": str(data)} as file} | ({"file_data": str(data)} as file):
+            return _part(
+                attachments.pdf(sent, data.rpartition(",")[2], str(file.get("filename") or "") or None)
+            )
+        case {"file": _}:
+            return _part(attachments.stored_file(sent, "document"))
+        case {"video_url": {"url": str(url)} | str(url)} | {"audio_url": {"url": str(url)} | str(url)}:
+            attachments.check_url(url)
+            kind = "video_url" if "video_url" in part else "audio_url"
+            return {"type": kind, kind: {"url": url}}
+        case {"input_audio": {"data": str(data), "format": str(format)}}:
+            if _NOT_BASE64.search(data, 0, 4096):
+                attachments.check_url(data)
+            return {"type": "input_audio", "input_audio": {"data": data, "format": format}}
+        case {"type": str(kind)}:
+            return _part(attachments.unknown_block(sent, kind))
+    return _part(attachments.unknown_block(sent, "unknown"))

@@ -1,0 +1,123 @@
+"""Messages as a client's API. The middle form has its shape, so parsing is all the translation."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+import msgspec
+from marshmallow import ValidationError, fields, post_load, validate
+from msgspec import Raw, Struct
+
+from gateway import jsontext
+from gateway.apis import validation
+from gateway.apis.messages.writer import MessageStreamWriter, MessageWriter, error_body
+from gateway.apis.validation import Count, Flag, Lenient, Prechecked, StopSequences
+from gateway.conversation.blocks import Block, Message, Tool, is_object
+from gateway.conversation.request import Original, Request, ToolChoice
+from gateway.jsontext import Json
+
+__all__ = ["PATH", "conversation_start", "error_body", "parse", "schemas", "translate", "writer"]
+
+PATH = "/v1/messages"
+
+
+class OutputFormat(Struct, gc=False):
+    type: str | None = None
+    schema: Raw = Raw()
+
+    def __post_init__(self) -> None:
+        if not is_object(self.schema):
+            raise ValueError("An output format needs a JSON Schema object as its schema")
+
+
+class OutputConfig(Struct, gc=False):
+    effort: Any = None
+    format: OutputFormat | None = None
+
+
+class MessagesBody(TypedDict, total=False):
+    """Fields that are not named here are skipped unread. marshmallow checks those typed Any."""
+
+    messages: list[Message] | None
+    system: str | list[Block] | None
+    tools: list[Tool] | None
+    output_config: OutputConfig | None
+    output_format: OutputFormat | None  # output_config.format, as older SDKs send it
+    model: Any
+    max_tokens: Any
+    stream: Any
+    temperature: Any
+    top_p: Any
+    top_k: Any
+    stop_sequences: Any
+    tool_choice: Any
+    thinking: Any
+
+
+_BODY = msgspec.json.Decoder(MessagesBody)
+
+
+class ToolChoiceSchema(Lenient):
+    type = fields.String(required=True, validate=validate.OneOf(["auto", "any", "tool", "none"]))
+    name = fields.String()
+    disable_parallel_tool_use = Flag()
+
+    @post_load
+    def build(self, data: dict[str, Any], **_: Any) -> ToolChoice:
+        if data["type"] == "tool" and not data.get("name"):
+            raise ValidationError("Name the tool that must be used.", "name")
+        return ToolChoice(**data)
+
+
+class ThinkingSchema(Lenient):
+    type = fields.String()
+
+
+class MessagesSchema(Lenient):
+    model = validation.model_field()
+    messages = Prechecked(required=True, validate=validate.Length(1, validation.MOST_MESSAGES))
+    system = Prechecked()
+    tools = Prechecked()
+    output_config = Prechecked()
+    output_format = Prechecked()
+    max_tokens = validation.max_tokens_field()
+    stream = Flag()
+    temperature = fields.Float()
+    top_p = fields.Float()
+    top_k = Count()
+    stop_sequences = StopSequences()
+    tool_choice = fields.Nested(ToolChoiceSchema)
+    thinking = fields.Nested(ThinkingSchema)
+
+
+def parse(body: bytes, headers: Mapping[str, str]) -> Request:
+    checked = validation.load_body(MessagesSchema, validation.decode_body(body, _BODY))
+    config, old_format = checked.pop("output_config", OutputConfig()), checked.pop("output_format", None)
+    format = config.format or old_format
+    return Request(
+        "messages",
+        **checked,
+        effort=str(config.effort)[:64] if config.effort else None,
+        output_schema=format.schema.copy() if format else None,
+        original=Original(body),
+    )
+
+
+def translate(request: Request) -> Request:
+    return dataclasses.replace(request, original=None)
+
+
+def conversation_start(request: Request) -> tuple[bytes, bool]:
+    first = request.messages[0].content
+    texts = [first] if isinstance(first, str) else [block.text or "" for block in first]
+    return jsontext.encode(texts), not any(turn.role == "assistant" for turn in request.messages)
+
+
+def writer(request: Request, generation_id: str, model: str) -> MessageStreamWriter | MessageWriter:
+    return (MessageStreamWriter if request.stream else MessageWriter)(generation_id, model)
+
+
+def schemas() -> Json:
+    from gateway.apis.messages.openapi import SCHEMAS  # imported late: few workers ever need apispec
+
+    return SCHEMAS

@@ -1,0 +1,83 @@
+"""Cuts a back end's body into JSON chunks: the data of each server-sent event, or one whole reply."""
+
+import codecs
+
+from gateway import jsontext
+from gateway.errors import BackendFailed
+from gateway.jsontext import LARGEST_BODY, MOST_ELEMENTS
+
+DONE = b"[DONE]"
+_RETURN = ord("\r")  # as a number, which `in` finds several times faster
+
+
+class Framing:
+    def __init__(self) -> None:
+        self.is_whole: bool | None = None  # by the first bytes, since content types are not reliable
+        self._pending = bytearray()  # an unfinished event, or all of a whole reply
+        self._after_return = False
+
+    @property
+    def buffered(self) -> int:
+        return len(self._pending)
+
+    def feed(self, data: bytes) -> list[bytes]:
+        pending = self._pending
+        if self.is_whole is None and not (data := self._detect(data)):
+            return []
+        if not self.is_whole and (self._after_return or _RETURN in data):
+            data = self._with_plain_line_ends(data)
+        if pending or self.is_whole:
+            pending += data
+            if len(pending) > LARGEST_BODY:
+                raise BackendFailed(f"The back end sent more than {LARGEST_BODY // 2**20} MiB in one piece.")
+            if self.is_whole or pending.find(b"\n\n", -len(data) - 1) < 0:
+                return []
+            data = self._take_pending()
+        events, _, rest = data.rpartition(b"\n\n")
+        pending += rest
+        chunks = events[6:].split(b"\n\ndata: ")
+        if events[:6] == b"data: " and events.count(b"\n") == 2 * len(chunks) - 2:  # the usual: a line each
+            return chunks
+        return [_data(event) for event in events.split(b"\n\n")]
+
+    def end(self) -> list[bytes]:
+        rest = self._take_pending()
+        return [rest if self.is_whole else _data(rest)]
+
+    def _take_pending(self) -> bytes:
+        data = bytes(self._pending)
+        self._pending.clear()
+        if (
+            len(data) > MOST_ELEMENTS
+            and max(jsontext.count_elements(data), data.count(b"\n")) > MOST_ELEMENTS
+        ):
+            raise BackendFailed(
+                f"The back end sent more than {MOST_ELEMENTS:,} keys and values in one piece."
+            )
+        return data
+
+    def _detect(self, data: bytes) -> bytes:
+        data = bytes(self._pending) + data
+        self._pending.clear()
+        if codecs.BOM_UTF8.startswith(data):
+            self._pending += data
+            return b""
+        if data := data.removeprefix(codecs.BOM_UTF8).lstrip():
+            self.is_whole = data[0] in b"{["
+        return data
+
+    def _with_plain_line_ends(self, data: bytes) -> bytes:
+        if self._after_return:
+            data = data.removeprefix(b"\n")  # the rest of a CRLF
+        self._after_return = data.endswith(b"\r")
+        return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def _data(event: bytes) -> bytes:
+    """An event's data, which is empty for a comment."""
+    fields = [line.partition(b":")[::2] for line in event.split(b"\n")]
+    data = b"\n".join(value for name, value in fields if name in (b"data", b"error")).strip()
+    # Older llama.cpp has a field named `error`.
+    if any(name == b"error" or (name, value.strip()) == (b"event", b"error") for name, value in fields):
+        return b'{"error":%b}' % (data if data.startswith(b"{") else b'"unreadable error"')
+    return data

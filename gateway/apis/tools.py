@@ -1,0 +1,67 @@
+"""Which tools a back end of another API is offered, and under what names and ids."""
+
+import hashlib
+import re
+
+from msgspec import Raw
+
+from gateway.apis import json_schema
+from gateway.apis.base import BackendRequest
+from gateway.concurrency.fairness import checkpoint
+from gateway.config import Profile
+from gateway.conversation import tools
+from gateway.conversation.blocks import Tool, has_text
+from gateway.conversation.request import Request, ToolChoice
+from gateway.errors import InvalidRequest
+from gateway.jsontext import Json
+
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+def backend_name(name: str) -> str:
+    """The name itself, or an alias that depends on nothing else and so is the same in every turn."""
+    if _NAME.fullmatch(name):
+        return name
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    shortened = plain if len(plain) <= 55 else f"{plain[:20]}_{plain[-34:]}"  # MCP names differ at the end
+    return f"{shortened}_{_digest(name)[:8]}"
+
+
+def backend_id(id: str, profile: Profile) -> str:
+    if profile.tool_ids == "exactly_9":
+        return _digest(id)[:9]
+    return _digest(id)[:40] if profile.tool_ids == "max_40" and len(id) > 40 else id
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def offer(request: Request, referenced: list[str], sent: BackendRequest) -> dict[str, Tool]:
+    """The tools to send, by the back end's name for each. Loaded ones come last, to keep the prefix."""
+    choice = request.tool_choice or ToolChoice()
+    # Anthropic's own search tool would load deferred tools. Here nothing can, so none is deferred.
+    loads_all = any((tool.type or "").startswith("tool_search") for tool in request.tools)
+    loads_all |= choice.type == "any" and all(tool.defer_loading for tool in request.tools)
+    ready: dict[str, Tool] = {}
+    deferred: dict[str, Tool] = {}
+    for tool in request.tools:
+        if tool.name and tools.is_callable(tool):
+            (deferred if tool.defer_loading and not loads_all else ready)[tool.name] = tool
+        else:
+            sent.left_out.add(f"tool:{tool.name or tool.type}")
+    ready |= {name: deferred[name] for name in [*referenced, choice.name] if name and name in deferred}
+    if choice.type == "tool" and request.tools and all(tool.name != choice.name for tool in request.tools):
+        raise InvalidRequest(f"tool_choice.name: there is no tool named {choice.name!r} in tools.")
+    sent.tools = {backend_name(name): tool for name, tool in ready.items()}
+    return sent.tools
+
+
+def as_function(name: str, tool: Tool, profile: Profile) -> Json:
+    checkpoint()
+    schema = json_schema.fitted(tools.parameters(tool), profile)
+    described: str | Raw = tool.description if has_text(tool.description) else tools.description(tool)
+    function: Json = {"name": name, "description": described, "parameters": schema}
+    if tool.strict and json_schema.can_be_strict(json_schema.parsed(schema)):
+        function["strict"] = True
+    return function

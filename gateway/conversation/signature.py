@@ -1,0 +1,37 @@
+"""A thinking block's signature, which carries a back end's opaque state to the client and back."""
+
+import base64
+from typing import Any
+
+import msgspec
+
+from gateway import jsontext
+
+_PREFIX = "gw1."
+
+
+class OpaqueState(msgspec.Struct, omit_defaults=True):
+    kind: str = ""  # of the back end that it came from, the only kind that gets it back
+    details: list[dict[str, Any]] = msgspec.field(default_factory=list)  # of its reasoning
+    calls: dict[str, Any] = msgspec.field(default_factory=dict)  # of each tool call, by its id
+
+
+_DECODER = msgspec.json.Decoder(OpaqueState)
+
+
+def sign(state: OpaqueState) -> str:
+    return _PREFIX + base64.urlsafe_b64encode(jsontext.encode(state)).decode()
+
+
+BLANK = sign(OpaqueState())  # for thinking that has no state: strict clients need a signature all the same
+
+
+def read(signature: str | None, kind: str) -> OpaqueState:
+    """Empty for a signature of Anthropic's, of another kind of back end, or of nobody's."""
+    if not signature or not signature.startswith(_PREFIX):
+        return OpaqueState()
+    try:
+        state = jsontext.decode(base64.urlsafe_b64decode(signature.removeprefix(_PREFIX)), _DECODER)
+    except ValueError:
+        return OpaqueState()
+    return state if state.kind == kind else OpaqueState()

@@ -1,0 +1,25 @@
+"""The tokens of one answer, or of all the answers that a request took."""
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+
+class Usage(Struct, frozen=True, gc=False):
+    input_tokens: int = 0  # less those read from a cache or written to one
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0  # those of the writes that last an hour
+    output_tokens: int = 0
+    reasoning_tokens: int = 0  # those of the output that were reasoning
+    searches: int = 0
+    estimated: bool = False
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cached_tokens + self.cache_write_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        *counts, estimated = (
+            mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)
+        )
+        return Usage(*counts, bool(estimated))  # type: ignore[call-arg]

@@ -1,0 +1,43 @@
+"""The memory that a worker's requests may hold together."""
+
+import threading
+from collections import Counter
+
+from gateway.errors import GatewayError, RateLimited, Unavailable
+
+# A body is held as it came, parsed, translated, masked and encoded, and text can widen when it is decoded.
+COPIES = 6
+BYTES_PER_ELEMENT = 100
+
+# An organisation may hold this many times what it leaves free. So there is always room for one more.
+_HELD_PER_FREE = 8
+_LARGEST_SHARE = 0.8  # of one request
+
+
+class MemoryBudget:
+    def __init__(self, size: int) -> None:
+        self.largest = int(size * _LARGEST_SHARE)
+        self._size = self._free = size
+        self._held: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def change(self, organisation: str, by: int) -> bool:
+        """Take more, if there is room, or give some back."""
+        with self._lock:
+            held = self._held[organisation] + by
+            if by > 0 and held > _HELD_PER_FREE * (self._free - by):
+                return False
+            self._free -= by
+            self._held[organisation] = held
+            if not held:
+                del self._held[organisation]
+            return True
+
+    def refusal(self, organisation: str) -> GatewayError:
+        headers = {"retry-after": "2"}
+        if 2 * self._held[organisation] >= self._size - self._free:
+            message = "Your organisation's running requests are too large to add this one. Try again shortly."
+            return RateLimited(message, headers=headers)
+        return Unavailable(
+            "The gateway has no room for so large a request now. Try again shortly.", headers=headers
+        )

@@ -1,0 +1,163 @@
+"""A request, encoded and masked for one back end."""
+
+import functools
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+from gateway import jsontext
+from gateway.apis import APIS
+from gateway.apis.base import BackendRequest, EncodeOptions
+from gateway.config import Settings
+from gateway.conversation.estimate import PromptPiece, count_prompt, sample_prompt
+from gateway.conversation.request import Request
+from gateway.documents import PdfTexts, UnreadablePdf
+from gateway.errors import InvalidRequest, SettingsError, TooLarge
+from gateway.jsontext import LARGEST_BODY, Json
+from gateway.privacy import Masker, Masking
+from gateway.relay.intake import Resources
+from gateway.relay.memory import COPIES
+from gateway.relay.reply import Step
+from gateway.relay.rules import tool_choice
+from gateway.routing.router import Target
+
+_MOST_PDFS = 200
+_BYTES_PER_MASKED_VALUE = 500
+
+RunBeside = Callable[[Callable[[], str]], Step[str]]
+
+
+class Prompt:
+    def __init__(
+        self,
+        request: Request,
+        target: Target,
+        sent: BackendRequest,
+        masking: Masking | None,
+        resources: Resources,
+    ) -> None:
+        self.request = request  # as it was encoded, which may differ from the client's
+        self.target, self.sent, self.masking = target, sent, masking
+        self.api = target.endpoint.upstream.api
+        self._resources = resources
+        self._tokens: int | None = None
+        self._rough_tokens: int | None = None
+
+    @property
+    def masked(self) -> Mapping[str, int]:
+        return self.masking.counts if self.masking else {}
+
+    def pieces(self) -> Iterator[PromptPiece]:
+        return iter(self.api.prompt_pieces(self.sent.body))
+
+    def tokens(self) -> int:
+        """The estimate of the whole prompt."""
+        if self._tokens is None:
+            with self._resources.computing():
+                self._tokens = count_prompt(self.pieces())
+        return self._tokens
+
+    def rough_tokens(self) -> int:
+        """A quick estimate, within a few percent of `tokens`."""
+        if self._rough_tokens is None:
+            with self._resources.computing(even_if_left=True):
+                self._rough_tokens = self._tokens or sample_prompt(self.pieces())
+        return self._rough_tokens
+
+    def set_max_tokens(self, max_tokens: int) -> None:
+        self.sent.options.max_tokens, left_out = max_tokens, self.request.left_out
+        with self._resources.computing():
+            self.sent = self.api.encode(self.request, self.sent.options)
+        self.sent.left_out |= left_out
+
+    def mask(self, body: Json) -> Json:
+        """Every body passes here before it leaves."""
+        if not self.masking:
+            return body
+        with self._resources.computing():
+            return self.masking.mask(body, self.api.LAYOUT)
+
+    def payload(self) -> bytes:
+        body = self.mask(self.sent.body)
+        with self._resources.computing():
+            return jsontext.encode(body)
+
+    def check_encoding(self) -> None:
+        """Bulky text goes out unread. If a back end fails on it, this finds out whose fault that is."""
+        with self._resources.computing():
+            payload = jsontext.encode(self.sent.body)
+            if not jsontext.is_utf8(payload):
+                raise InvalidRequest("The body is not valid UTF-8.")
+
+    def release(self, *, exactly: bool) -> None:
+        """Free all but what reading the answer needs. The estimate is made first, in case it is needed."""
+        self._tokens = self.tokens() if exactly else self.rough_tokens()
+        request = self.request
+        kept = len(request.output_schema or "") + 4 * len(self.sent.echoed_prefill)
+        kept += sum(len(tool.input_schema) + len(tool.description) + 200 for tool in request.tools)
+        kept += 4 * sum(map(len, request.stop_sequences)) + _BYTES_PER_MASKED_VALUE * sum(
+            self.masked.values()
+        )
+        self.discard()
+        request.release()
+        self._resources.hold_only(kept)
+
+    def discard(self) -> None:
+        self.sent.body, self.sent.options.pdf_texts = {}, {}
+
+
+class PromptBuilder:
+    def __init__(self, settings: Settings, secret: Callable[[], bytes]) -> None:
+        new_masker = functools.partial(Masker, off=settings.masking_off, patterns=settings.masking_patterns)
+        try:
+            new_masker(b"")  # refuses a bad pattern now; the real secret may have to wait for the database
+        except ValueError as error:
+            raise SettingsError(f"masking: {error}") from None
+        self._masker = functools.cache(lambda: new_masker(secret()))
+        self._pdf_texts = PdfTexts()
+
+    def build(
+        self,
+        request: Request,
+        target: Target,
+        resources: Resources,
+        run_beside: RunBeside,
+        *,
+        max_tokens: int | None = None,
+        unsupported: Collection[str] = (),
+    ) -> Step[Prompt]:
+        backend, api = target.backend, target.endpoint.upstream.api
+        options = EncodeOptions(backend, target.name, target.model.vision, max_tokens, unsupported)
+        with resources.computing():
+            must_rewrite = tool_choice.needs_rewrite(request, backend.profile, unsupported)
+            if request.original and (must_rewrite or request.api != backend.api):
+                request = APIS[request.api].inbound.translate(request)
+            if must_rewrite:
+                request = tool_choice.rewrite(request)
+            sent = api.encode(request, options)
+        if sent.unread_pdfs:
+            options.pdf_texts = yield from self._read_pdfs(sent.unread_pdfs, resources, run_beside)
+            with resources.computing():
+                sent = api.encode(request, options)
+        sent.left_out |= request.left_out
+        masking = self._masker().begin(resources.organisation) if backend.mask else None
+        return Prompt(request, target, sent, masking, resources)
+
+    def _read_pdfs(
+        self, files: list[str], resources: Resources, run_beside: RunBeside
+    ) -> Step[dict[str, str | ValueError]]:
+        if (count := len(set(files))) > _MOST_PDFS:
+            raise InvalidRequest(f"A request may hold {_MOST_PDFS} PDFs; this one has {count}.")
+        texts: dict[str, str | ValueError] = {}
+        size = 0
+        for data in files:
+            if data not in texts:
+                read = functools.partial(self._pdf_texts.read, data, resources.organisation)
+                try:
+                    texts[data] = yield from run_beside(read)
+                except UnreadablePdf as reason:
+                    texts[data] = ValueError(str(reason))
+            if isinstance(text := texts[data], str):
+                size += len(text) * (1 if text.isascii() else 2)
+            if size > LARGEST_BODY // 2:
+                raise TooLarge("The text of the request's PDFs is too large.")
+            resources.hold("PDFs", size * COPIES)
+        return texts

@@ -1,0 +1,25 @@
+"""What is known about an HTTP request before its body is read."""
+
+import socket
+import time
+from dataclasses import dataclass
+
+from gateway.accounts import clock
+
+
+@dataclass(frozen=True, slots=True)
+class RequestInfo:
+    id: str  # the generation id
+    started_at: int
+    began: float  # on the monotonic clock
+    path: str
+    client: socket.socket | None
+    session: str | None  # the client's own name for its conversation
+
+    @classmethod
+    def now(cls, path: str, client: socket.socket | None = None, session: str | None = None) -> "RequestInfo":
+        started_at = clock.now()
+        return cls(clock.new_generation_id(started_at), started_at, time.monotonic(), path, client, session)
+
+    def ms_until(self, moment: float | None = None) -> int:
+        return round(((moment or time.monotonic()) - self.began) * 1000)

@@ -1,0 +1,45 @@
+"""Puts masked values back into an answer."""
+
+from msgspec.structs import replace
+
+from gateway import jsontext
+from gateway.conversation.events import Annotation, Arguments, BlockStart, Event, Thinking, ToolCall
+from gateway.privacy import Masking
+from gateway.relay.rules.base import TextFilter, TextRule
+
+
+class Restore:
+    def __init__(self, masking: Masking, *, text_is_json: bool) -> None:
+        self._masking = masking
+        self._text = TextRule(masking.restorer(json=text_is_json))
+        self._stretch: tuple[Thinking | Arguments, TextFilter] | None = None  # of thinking or of arguments
+
+    def feed(self, events: list[Event]) -> list[Event]:
+        restored: list[Event] = []
+        for event in events:
+            if self._stretch and not isinstance(event, type(self._stretch[0]) | Annotation):
+                (first, restorer), self._stretch = self._stretch, None
+                restored += _with_text(first, restorer.flush())
+            if isinstance(event, Thinking | Arguments):
+                self._stretch = self._stretch or (
+                    event,
+                    self._masking.restorer(json=isinstance(event, Arguments)),
+                )
+                restored += _with_text(event, self._stretch[1].feed(event.text))
+                continue
+            if isinstance(event, ToolCall) and event.arguments:
+                event.arguments = self._whole(event.arguments, json=event.is_json)
+            elif isinstance(event, BlockStart):
+                event.block = jsontext.ANY.decode(
+                    self._whole(jsontext.encode(event.block).decode(), json=True)
+                )
+            restored.append(event)
+        return self._text.feed(restored)
+
+    def _whole(self, text: str, *, json: bool) -> str:
+        restorer = self._masking.restorer(json=json)
+        return restorer.feed(text) + restorer.flush()
+
+
+def _with_text(event: Thinking | Arguments, text: str) -> list[Event]:
+    return [replace(event, text=text)] if text else []

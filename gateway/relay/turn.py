@@ -1,0 +1,154 @@
+"""Gets one answer: try a back end, adjust the request to its refusals, and fail over to the next."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from gateway.apis.refusals.diagnosis import Diagnosis, RefusalContext
+from gateway.apis.refusals.unsupported import Unsupported
+from gateway.conversation.events import Event
+from gateway.conversation.request import Request
+from gateway.errors import (
+    BackendErrorResponse,
+    BackendFailed,
+    BackendRateLimited,
+    BackendSilent,
+    GatewayError,
+    Unreachable,
+    clear_frames,
+)
+from gateway.relay.attempt import Attempt
+from gateway.relay.intake import Resources
+from gateway.relay.prompt import Prompt, PromptBuilder
+from gateway.relay.reply import COMMITTED, Reply, Step
+from gateway.relay.rules import tool_choice
+from gateway.relay.rules.base import UnusableAnswer
+from gateway.relay.truncation import check_window
+from gateway.routing.quirks import Quirks
+from gateway.routing.router import Target
+
+_MOST_TRIES = 12  # at one back end; each must change the request
+
+# Lets a prompt be sent, or raises. Returns the most tokens that the funds allow, if they set a bound.
+Admit = Callable[[Prompt], int | None]
+
+
+class Turn:
+    def __init__(
+        self,
+        request: Request,
+        reply: Reply,
+        resources: Resources,
+        prompts: PromptBuilder,
+        quirks: Quirks,
+        admit: Admit,
+        *,
+        is_last: bool = True,
+    ) -> None:
+        self.prompt: Prompt | None = None  # the latest
+        self.attempt: Attempt | None = None  # the latest that reached a back end
+        self.refusal: BackendErrorResponse | None = None  # of the latest attempt
+        self.failures: list[str] = []  # of back ends, in the gateway's own words
+        self._request, self._reply, self._resources = request, reply, resources
+        self._prompts, self._quirks, self._admit, self._is_last = prompts, quirks, admit, is_last
+
+    def run(self, targets: Sequence[Target]) -> Step[list[Event]]:
+        """Sends a stream's content on as it comes, and returns the events that are left."""
+        failure: GatewayError | None = None
+        for target in targets:
+            upstream, name = target.endpoint.upstream, target.backend.name
+            if failure and time.monotonic() < upstream.cooldown_until:
+                continue
+            try:
+                return (yield from self._ask(target))
+            except Unreachable as error:
+                upstream.unreachable(error.since)
+                self.failures.append(f"{name}: unreachable ({error.cause})")
+                failure = failure or error  # an answer, even a refusal, tells the client more
+                clear_frames(error)
+            except (BackendFailed, BackendSilent, BackendRateLimited) as error:
+                target.endpoint.failed()
+                # What follows a colon is the back end's own text, which may quote the prompt.
+                self.failures.append(f"{name}: {error.message.partition(':')[0]}")
+                failure = error
+                clear_frames(error)
+            if self._reply.state is COMMITTED:
+                break
+        assert failure
+        raise failure
+
+    def _ask(self, target: Target) -> Step[list[Event]]:
+        """Ask one back end, again and again while there is something in the request to change."""
+        request, organisation = self._request, self._resources.organisation
+        unsupported = set(self._quirks.unsupported(target, organisation))
+        to_remember: list[str] = []
+        cap = request.max_tokens and min(request.max_tokens, target.model.max_output)
+        target.note_serving()
+        for _ in range(_MOST_TRIES):
+            prompt = yield from self._admitted_prompt(target, cap, unsupported)
+            billing = self._quirks.billing(target)
+            attempt = Attempt(
+                request, prompt, self._reply, self._resources, billing, is_last_turn=self._is_last
+            )
+            self.attempt, self.refusal, earlier = attempt, None, self.attempt
+            try:
+                events = yield from attempt.run()
+            except (UnusableAnswer, BackendErrorResponse) as problem:
+                diagnosis = self._diagnose(problem, prompt)
+                clear_frames(problem)
+            else:
+                target.endpoint.succeeded()
+                if to_remember:  # only now is it sure that these were the cause
+                    self._quirks.remember(target, organisation, to_remember)
+                return events
+            finally:
+                prompt.discard()
+                if not attempt.call.reached:
+                    self.attempt = earlier
+            if self._reply.state is COMMITTED:
+                raise BackendFailed(f"The answer broke off: {diagnosis.error.message}")
+            if diagnosis.max_tokens:
+                cap = diagnosis.max_tokens
+            elif diagnosis.without and diagnosis.without.what not in unsupported:
+                unsupported.add(diagnosis.without.what)
+                to_remember += [diagnosis.without.what] if diagnosis.without.in_general else []
+            else:
+                break
+        raise diagnosis.error
+
+    def _admitted_prompt(self, target: Target, cap: int | None, unsupported: set[str]) -> Step[Prompt]:
+        prompt = yield from self._prompts.build(
+            self._request,
+            target,
+            self._resources,
+            self._reply.run_beside,
+            max_tokens=cap,
+            unsupported=frozenset(unsupported),
+        )
+        check_window(prompt)
+        if (affordable := self._admit(prompt)) and (not cap or affordable < cap):
+            wanted = cap or target.model.max_output
+            prompt.set_max_tokens(min(affordable, wanted))
+            if affordable < wanted:
+                prompt.sent.left_out.add("max_tokens")
+        self.prompt = prompt
+        return prompt
+
+    def _diagnose(self, problem: UnusableAnswer | BackendErrorResponse, prompt: Prompt) -> Diagnosis:
+        if isinstance(problem, UnusableAnswer):
+            without = Unsupported(problem.without, problem.in_general) if problem.without else None
+            return Diagnosis(BackendFailed(problem.message), without)
+        self.refusal = problem
+        if prompt.masking and prompt.masked:  # its message may quote the request
+            restorer = prompt.masking.restorer(json=True)
+            problem.body = (restorer.feed(problem.body.decode(errors="replace")) + restorer.flush()).encode()
+        target = prompt.target
+        context = RefusalContext(
+            target.backend,
+            target.endpoint.upstream.secrets,
+            target.window,
+            prompt.sent.options.max_tokens,
+            prompt.tokens,
+            forces_tool=bool(tool_choice.forced(self._request)),
+        )
+        with self._resources.computing():
+            return prompt.api.diagnose(problem, prompt.sent, context)

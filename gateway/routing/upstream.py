@@ -1,0 +1,121 @@
+"""A back end as this worker knows it: its connections, its health, and each of its keys."""
+
+import hashlib
+import threading
+import time
+from collections.abc import Mapping
+from functools import cached_property
+from urllib.parse import urlsplit
+
+from gateway.apis import APIS
+from gateway.apis.base import Fetch
+from gateway.config import Backend
+from gateway.transport.adapter import Adapter, ascii_url
+from gateway.transport.call import Call
+
+_FIRST_COOLDOWN, _LONGEST_COOLDOWN = 2.0, 10.0  # seconds
+_FAILURES_COUNT_FOR = 10.0
+_HEADERS = {
+    "content-type": "application/json",
+    "accept-encoding": "identity",
+    "user-agent": "messages-gateway",
+}
+
+
+class Upstream:
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.api = APIS[backend.api].outbound
+        self._url = urlsplit(ascii_url(backend.url))
+        self.endpoints = [Endpoint(self, key) for key in backend.keys or [""]]
+        self.listing: dict[str, int | None] | None = None  # its models and their windows
+        self.cooldown_until = self._cooldown = 0.0
+        self._state = "unknown"
+
+    @cached_property
+    def adapter(self) -> Adapter:
+        return Adapter(self.backend.url)
+
+    @property
+    def state(self) -> str:
+        """`up`, `failing`, `unreachable`, `disabled` or `unknown`."""
+        return self._state if self.backend.enabled else "disabled"
+
+    @property
+    def secrets(self) -> list[str]:
+        """What a client must never be shown."""
+        backend, url = self.backend, self._url
+        values = [value.removeprefix("Bearer ") for value in backend.headers.values()]
+        values += [pair.partition("=")[2] for pair in url.query.split("&")]
+        return [
+            *backend.keys,
+            *(value for value in values if len(value) >= 8),
+            url.netloc,
+            url.hostname or "",
+        ]
+
+    def url_of(self, path: str) -> str:
+        """`models` is under the back end's URL; `/tokenize` is beside its /v1."""
+        url, (path, _, query) = self._url, path.partition("?")
+        base = url.path.rstrip("/")
+        path = base.removesuffix("/v1") + path if path.startswith("/") else f"{base}/{path}"
+        query = "&".join(filter(None, (url.query, query)))
+        return f"{url.scheme}://{url.netloc}{path}{'?' if query else ''}{query}"
+
+    def answered(self, *, well: bool = True) -> None:
+        self.cooldown_until = self._cooldown = 0.0
+        self._state = "up" if well else "failing"
+
+    def unreachable(self, since: float, *, cool_down: bool = True) -> None:
+        if self.adapter.heard_at > since:  # it answers others, so its accept queue was merely full
+            return
+        self._state, now = "unreachable", time.monotonic()
+        if cool_down and now >= self.cooldown_until:  # calls that fail together count once
+            self._cooldown = min(self._cooldown * 2 or _FIRST_COOLDOWN, _LONGEST_COOLDOWN)
+            self.cooldown_until = now + self._cooldown
+
+
+class Endpoint:
+    """A back end with one of its keys: the unit that load is spread over."""
+
+    def __init__(self, upstream: Upstream, key: str) -> None:
+        backend = upstream.backend
+        self.upstream = upstream
+        self.identity = hashlib.sha256(f"{backend.name} {key}".encode()).digest()
+        self.in_flight = 0
+        self._failures, self._failed_at = 0, 0.0
+        self._lock = threading.Lock()
+        headers = dict(_HEADERS)
+        if key:
+            name = backend.profile.key_header.lower()
+            headers[name] = f"Bearer {key.removeprefix('Bearer ')}" if name == "authorization" else key
+        self._headers = headers | {name.lower(): value for name, value in backend.headers.items()}
+
+    def call(self, path: str, headers: Mapping[str, str] = {}) -> Call:
+        """The operator's own headers win over those given."""
+        upstream = self.upstream
+        timeout = upstream.backend.timeouts.connect
+        return Call(upstream.adapter, upstream.url_of(path), {**headers, **self._headers}, timeout)
+
+    def fetcher(self, timeout: float) -> Fetch:
+        return lambda path, payload=None, headers={}: self.call(path, headers).fetch(payload, timeout)
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self.in_flight += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self.in_flight -= 1
+
+    def recent_failures(self, now: float) -> int:
+        """How many requests in a row have just failed here."""
+        return self._failures if now - self._failed_at < _FAILURES_COUNT_FOR else 0
+
+    def succeeded(self) -> None:
+        self._failures = 0
+        self.upstream.answered()
+
+    def failed(self) -> None:
+        self._failures, self._failed_at = self._failures + 1, time.monotonic()
+        self.upstream.answered(well=False)

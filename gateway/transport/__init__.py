@@ -1,0 +1,1 @@
+"""HTTP calls to back ends and search providers. The only user of requests."""

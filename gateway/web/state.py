@@ -1,0 +1,44 @@
+"""What one gateway keeps for one Flask app, in `app.extensions`."""
+
+from collections.abc import Callable
+
+from gateway.accounts import Accounts
+from gateway.accounts.entries import Record
+from gateway.config import Settings
+from gateway.relay.counting import TokenCounter
+from gateway.relay.generation import Relay
+from gateway.relay.intake import Intake
+from gateway.relay.prompt import PromptBuilder
+from gateway.relay.telemetry import Telemetry
+from gateway.relay.tokenizer_files import TokenizerFiles
+from gateway.routing.catalogue import Catalogue
+from gateway.routing.quirks import Quirks
+from gateway.routing.router import Router
+
+# The host's own authentication: the organisation of the current Flask request, or None to check our keys.
+Authenticate = Callable[[], object]
+
+
+class AppState:
+    """Making one opens no connection. Only views look it up; each part is handed the others that it needs."""
+
+    def __init__(
+        self, settings: Settings, authenticate: Authenticate | None, on_record: Callable[[Record], None]
+    ) -> None:
+        self.settings, self.authenticate = settings, authenticate
+        self.catalogue = catalogue = Catalogue(settings)
+        self.accounts = accounts = Accounts(settings, catalogue.states)
+        self.intake = intake = Intake(settings.request_memory * 2**20)
+        self.telemetry = Telemetry(accounts.counters, on_record)
+        router, quirks, prompts = (
+            Router(catalogue),
+            Quirks(),
+            PromptBuilder(settings, lambda: accounts.secret),
+        )
+        tokenizers = TokenizerFiles(settings.models.values())
+        self.relay = Relay(settings, accounts, catalogue, router, quirks, intake, prompts, self.telemetry)
+        self.token_counter = TokenCounter(accounts, catalogue, router, quirks, intake, prompts, tokenizers)
+
+    def close(self) -> None:
+        """Store what is pending, and close the database."""
+        self.accounts.close()

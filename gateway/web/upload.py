@@ -1,0 +1,77 @@
+"""Reads a request's body, within its limits of size and time."""
+
+import contextlib
+import functools
+import socket
+from collections.abc import Callable, Iterator, Mapping
+from typing import cast
+
+from flask import Request
+from werkzeug.exceptions import ClientDisconnected, RequestEntityTooLarge
+
+from gateway.concurrency import time_limit
+from gateway.concurrency.fairness import checkpoint
+from gateway.errors import InvalidRequest, TooLarge
+from gateway.jsontext import LARGEST_BODY
+
+_PIECE = 512 * 1024
+_SLOWEST_UPLOAD = 64 * 1024  # bytes a second, on average; memory is held for a body while it arrives
+
+
+class FlaskUpload:
+    def __init__(self, request: Request, client_timeout: float) -> None:
+        self._request, self._timeout = request, client_timeout
+        self.headers = cast(Mapping[str, str], request.headers)
+
+    def read(self, make_room: Callable[[int], None]) -> bytes:
+        request = self._request
+        if request.environ.get("HTTP_CONTENT_ENCODING", "identity").lower() != "identity":
+            raise InvalidRequest("Send the body uncompressed: Content-Encoding is not supported.")
+        length = request.content_length
+        _check_size(length or 0)
+        if length is None or request.max_content_length:  # otherwise Flask needs no limit, and reads faster
+            request.max_content_length = LARGEST_BODY + 1  # for this request alone
+        make_room(length or _PIECE)
+        try:
+            with patience(request.environ.get("gunicorn.socket"), self._timeout):
+                if length is not None and length <= _PIECE:
+                    return request.get_data(cache=False)
+                with time_limit(self._timeout + (length or LARGEST_BODY) / _SLOWEST_UPLOAD):
+                    # If the stream is empty, the host app has read it, and Flask has the body.
+                    return b"".join(self._pieces(length, make_room)) or request.get_data(cache=False)
+        except (ClientDisconnected, OSError):
+            raise InvalidRequest("The body did not arrive whole, or not in time.") from None
+        except RequestEntityTooLarge:
+            raise _too_large() from None
+
+    def _pieces(self, length: int | None, make_room: Callable[[int], None]) -> Iterator[bytes]:
+        size = 0
+        for piece in iter(functools.partial(self._request.stream.read, _PIECE), b""):
+            _check_size(size := size + len(piece))
+            make_room(length or size + _PIECE)
+            checkpoint()
+            yield piece
+
+
+@contextlib.contextmanager
+def patience(client: socket.socket | None, seconds: float) -> Iterator[None]:
+    """Meanwhile, a client that stops sending or reading for so long is dropped."""
+    if client is None:
+        yield
+        return
+    before = client.gettimeout()
+    client.settimeout(seconds)
+    try:
+        yield
+    finally:
+        if client.fileno() >= 0:
+            client.settimeout(before)
+
+
+def _check_size(size: int) -> None:
+    if size > LARGEST_BODY:
+        raise _too_large()
+
+
+def _too_large() -> TooLarge:
+    return TooLarge(f"The body is larger than {LARGEST_BODY // 2**20} MiB.")
