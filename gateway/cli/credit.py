@@ -3,11 +3,11 @@
 import itertools
 
 import click
+from msgspec.json import encode
 
 from gateway.cli import output
 from gateway.cli.deployment import Deployment
 from gateway.cli.parameters import json_option
-from gateway.jsontext import encode
 
 _ENTRIES_ON_A_SCREEN = 20
 _COLUMNS = {"time": "time", "amount": "amount", "generation_id": "generation id", "note": "note"}

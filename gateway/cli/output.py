@@ -11,10 +11,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import Any
 
 import msgspec
+from msgspec.json import encode
 from wcwidth import wcswidth
 
 from gateway import csvtext
-from gateway.jsontext import encode
 
 Row = Mapping[str, Any]
 Page = Mapping[str, Sequence[Any]]  # each field's values

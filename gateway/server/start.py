@@ -8,9 +8,9 @@ from typing import Any
 from gateway.accounts.database import DatabaseUnavailable
 from gateway.accounts.directory import DEFAULT_ORGANISATION
 from gateway.errors import SettingsError
-from gateway.web.state import AppState
 from gateway.server import master
 from gateway.server.welcome import welcome
+from gateway.web.state import AppState
 
 
 def start_worker(worker: Any) -> None:

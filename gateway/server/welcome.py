@@ -5,10 +5,10 @@ import os
 import shlex
 import sys
 
-from gateway.accounts.directory import DEFAULT_ORGANISATION
-from gateway.config.settings import authority
 from gateway.accounts import Accounts
+from gateway.accounts.directory import DEFAULT_ORGANISATION
 from gateway.config import Settings
+from gateway.config.settings import authority
 
 _REQUEST = json.dumps({"max_tokens": 100, "messages": [{"role": "user", "content": "Say hello."}]})
 

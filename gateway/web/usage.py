@@ -27,7 +27,9 @@ def get_usage(client: Client) -> Response:
             "since": clock.iso(since),
             "until": scope.until and clock.iso(scope.until),
             "total": reports.sums(scope)[0],
-            "usage": reports.sums(scope, [query["by"]], **_COSTLIEST if query["by"] in ("user", "session") else {}),
+            "usage": reports.sums(
+                scope, [query["by"]], **_COSTLIEST if query["by"] in ("user", "session") else {}
+            ),
         },
     )
 

@@ -21,10 +21,7 @@ def until(events, kind):
 
 def open_request(gateway, **fields):
     body = json.dumps({"messages": HELLO} | fields).encode()
-    client = socket.socket()
-    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)  # so that not reading soon blocks the server
-    client.settimeout(20)
-    client.connect(("127.0.0.1", gateway.port))
+    client = socket.create_connection(("127.0.0.1", gateway.port), 20)
     client.sendall(b"POST /v1/messages HTTP/1.1\r\nhost: a\r\nx-api-key: %b\r\n" % KEY.encode())
     client.sendall(b"content-length: %d\r\n\r\n%b" % (len(body), body))
     return client
@@ -131,8 +128,9 @@ def test_a_leaving_client_stops_the_back_end_and_frees_its_slot(gateway, backend
 
 
 def test_a_client_that_stops_reading_or_sending_is_dropped(serve, backend):
-    gateway = serve(GATEWAY_CLIENT_TIMEOUT=0.3)
-    backend.script = Says(*[chunk({"content": " " * 10_000})] * 600, NEVER)
+    config = f'backends.b.url = "{backend.url}"\nmodels.small.max_output = 1_000_000'
+    gateway = serve(config, GATEWAY_CLIENT_TIMEOUT=0.3)
+    backend.script = Says(*[chunk({"content": "a" * 100_000})] * 400, NEVER)
     with open_request(gateway, stream=True):
         assert eventually(lambda: gateway.request_lines)[0]["outcome"] == "client_left"
     with socket.create_connection(("127.0.0.1", gateway.port), 20) as client:
