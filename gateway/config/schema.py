@@ -79,6 +79,7 @@ class BackendSchema(Schema):
     url = BaseUrl(required=True)
     key = OneOrMany(fields.String(validate=HEADER_VALUE), load_default=list)
     kind = Choice(tuple(PROFILES), load_default="generic")
+    api = Choice(("chat", "messages", "responses"))
     mask = Switch()
     enabled = Switch(load_default=True)
     headers = fields.Dict(
@@ -173,7 +174,7 @@ def _backend(name: str, given: dict[str, Any], timeouts: dict[str, float]) -> Ba
         name=name,
         url=given["url"],
         keys=given["key"],
-        api="chat",
+        api=given.get("api", profile.api),
         profile=profile,
         timeouts=Timeouts(**timeouts | given["timeouts"]),
         mask=given.get("mask", profile.hosted or not _is_own_host(given["url"])),

@@ -12,6 +12,7 @@ class Profile:
     """What one kind of back end takes and how it answers. The defaults are the `generic` kind."""
 
     kind: str = "generic"
+    api: Literal["chat", "messages", "responses"] = "chat"
     hosted: bool = False
     key_header: str = "authorization"
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"

@@ -19,6 +19,7 @@ VARIABLES = {
     "GATEWAY_BACKEND_URL": "backends.default.url",
     "GATEWAY_BACKEND_KEY": "backends.default.key",
     "GATEWAY_BACKEND_KIND": "backends.default.kind",
+    "GATEWAY_BACKEND_API": "backends.default.api",
     "GATEWAY_BACKEND_MASK": "backends.default.mask",
     "GATEWAY_MODEL": "default_model",
     "GATEWAY_ALIASES": "aliases",

@@ -11,7 +11,8 @@ _PREFIX = "gw1."
 
 
 class OpaqueState(msgspec.Struct, omit_defaults=True):
-    kind: str = ""  # of the back end that it came from, the only kind that gets it back
+    # Only its issuer gets it back: a kind of back end, or `api:name` for one that signs with its own keys.
+    issuer: str = msgspec.field(default="", name="kind")
     details: list[dict[str, Any]] = msgspec.field(default_factory=list)  # of its reasoning
     calls: dict[str, Any] = msgspec.field(default_factory=dict)  # of each tool call, by its id
 
@@ -26,12 +27,12 @@ def sign(state: OpaqueState) -> str:
 BLANK = sign(OpaqueState())  # for thinking that has no state: strict clients need a signature all the same
 
 
-def read(signature: str | None, kind: str) -> OpaqueState:
-    """Empty for a signature of Anthropic's, of another kind of back end, or of nobody's."""
+def read(signature: str | None, issuer: str) -> OpaqueState:
+    """Empty for a signature that the gateway did not make, or that is another issuer's."""
     if not signature or not signature.startswith(_PREFIX):
         return OpaqueState()
     try:
         state = jsontext.decode(base64.urlsafe_b64decode(signature.removeprefix(_PREFIX)), _DECODER)
     except ValueError:
         return OpaqueState()
-    return state if state.kind == kind else OpaqueState()
+    return state if state.issuer == issuer else OpaqueState()
