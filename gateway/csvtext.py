@@ -3,6 +3,7 @@
 It is written by column, which for a million records is several times quicker than the csv module.
 """
 
+import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -19,14 +20,14 @@ def from_pages(pages: Iterable[Mapping[str, Sequence[Any]]], fields: Sequence[st
 
 
 def _cells(values: Sequence[Any]) -> Iterable[str]:
-    distinct = set(values)
-    if len(distinct) > 50:  # ids, times and figures seldom repeat, and seldom need any care
-        kinds = set(map(type, distinct))
-        if kinds == {int}:
-            return map(str, values)
-        if kinds == {str} and _are_plain(distinct):
+    if (first := values[0]) == values[-1] and values.count(first) == len(values):
+        return [_cell(first)] * len(values)
+    with contextlib.suppress(TypeError):  # some are None
+        if type(first) is int:
+            return list(map(int.__repr__, values))
+        if _are_plain(values):
             return values
-    return map({value: _cell(value) for value in distinct}.__getitem__, values)
+    return map({value: _cell(value) for value in set(values)}.__getitem__, values)
 
 
 def _are_plain(texts: Iterable[str]) -> bool:

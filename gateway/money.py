@@ -1,6 +1,7 @@
 """Money is whole billionths of the operator's currency, so that one token's price is exact."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 
@@ -35,10 +36,13 @@ def check_unambiguous(typed: str) -> None:
 
 
 def format_amount(amount: int) -> str:
-    if amount < 0:
-        return f"-{format_amount(-amount)}"
-    digits = str(amount).zfill(10)
-    return f"{digits[:-9]}.{digits[-9:-7]}{digits[-7:].rstrip('0')}"
+    return "-" * (amount < 0) + format_amounts([abs(amount)])[0]
+
+
+def format_amounts(amounts: Iterable[int]) -> list[str]:
+    """With two decimal places or as many more as are needed. None of them may be negative."""
+    padded = (str(amount).zfill(10) for amount in amounts)
+    return [f"{digits[:-9]}.{digits[-9:].rstrip('0').ljust(2, '0')}" for digits in padded]
 
 
 @dataclass(frozen=True, slots=True)

@@ -92,7 +92,9 @@ class Administration:
     def organisation(self, organisation: object, /) -> View:
         return self._reports.organisation(id=self._id(organisation))
 
-    def organisations(self, search: str = "", *, limit: int | None = None, offset: int = 0) -> list[View]:
+    def list_organisations(
+        self, search: str = "", *, limit: int | None = None, offset: int = 0
+    ) -> list[View]:
         return self._reports.organisations(search, limit, offset)
 
     # Keys. Where `organisation` is given, a key of another one is not found.
@@ -151,7 +153,7 @@ class Administration:
     def key(self, id: str, organisation: object = None, /) -> View:
         return key_view(self._database.read(lambda connection: self._find_key(connection, id, organisation)))
 
-    def keys(
+    def list_keys(
         self, organisation: object = None, /, *, limit: int | None = None, offset: int = 0
     ) -> list[View]:
         return self._reports.keys(id=self._id_if_given(organisation), limit=limit, offset=offset)

@@ -3,11 +3,14 @@
 import functools
 import os
 import time
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 MINUTE = 60_000
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+
+_WITHIN_HOUR = [f"{minute:02d}:{second:02d}Z" for minute in range(60) for second in range(60)]
 
 
 def now() -> int:
@@ -20,23 +23,17 @@ def month_of(moment: int) -> str:
 
 
 def iso(moment: int) -> str:
-    return (
-        _iso_day(moment // DAY) + _iso_minute(moment % DAY // MINUTE) + _ISO_SECONDS[moment % MINUTE // 1000]
-    )
+    return iso_each([moment])[0]
 
 
-# In cached parts, because an export formats a million of them.
-_ISO_SECONDS = [f"{second:02d}Z" for second in range(60)]
+def iso_each(moments: Iterable[int]) -> list[str]:
+    """From ready-made parts, because an export formats a million of them."""
+    return [f"{_iso_hour(moment // HOUR)}{_WITHIN_HOUR[moment % HOUR // 1000]}" for moment in moments]
 
 
 @functools.lru_cache(maxsize=64)
-def _iso_day(day: int) -> str:
-    return time.strftime("%Y-%m-%dT", time.gmtime(day * DAY // 1000))
-
-
-@functools.lru_cache(maxsize=24 * 60)
-def _iso_minute(minute: int) -> str:
-    return f"{minute // 60:02d}:{minute % 60:02d}:"
+def _iso_hour(hour: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:", time.gmtime(hour * 3600))
 
 
 def parse_moment(text: str) -> int:

@@ -15,7 +15,7 @@ from gateway.accounts.database import Database
 from gateway.accounts.directory import find_organisation
 from gateway.accounts.heartbeat import LEASE
 from gateway.accounts.quota import Totals
-from gateway.accounts.records import RecordColumns, read_columns, record_views, records_query
+from gateway.accounts.records import RecordColumns, RecordReader, record_views, records_query
 from gateway.accounts.sums import GROUPS, Scope, Sums, sum_view, sums_query, timelines_query
 from gateway.accounts.tables import changes, keys, ledger, organisations, refusals, usage, workers
 from gateway.accounts.views import RECORD_FIELDS, View, record_view
@@ -99,7 +99,7 @@ class Reports:
         if not (id.isascii() and id.isalnum()):
             return None
         query = records_query(Scope(organisation_id=organisation_id)).where(usage.c.id == id)
-        return next(record_views(self._columns(query, RECORD_FIELDS, organisation_id)), None)
+        return next(record_views(self._columns(query, organisation_id)), None)
 
     def records(self, scope: Scope, limit: int | None = None, before: str | None = None) -> Iterator[View]:
         """Newest first, read a page at a time."""
@@ -110,9 +110,9 @@ class Reports:
         self, scope: Scope, fields: Sequence[str], limit: int | None = None, before: str | None = None
     ) -> Iterator[RecordColumns]:
         """Newest first. `fields` must include generation_id."""
-        scope = self._resolved(scope)
+        scope, reader = self._resolved(scope), RecordReader(fields)
         for size in _page_sizes(limit):
-            page = self._columns(records_query(scope, before).limit(size), fields, scope.organisation_id)
+            page = self._columns(records_query(scope, before).limit(size), scope.organisation_id, reader)
             if not page:
                 return
             before, is_last = page["generation_id"][-1], len(page["generation_id"]) < size
@@ -135,7 +135,7 @@ class Reports:
         if only_failed or indexed != scope:
             for (end,) in self._rows(records_query(indexed, before).offset(_SEARCHED_AT_ONCE).limit(1)):
                 query = query.where(usage.c.id >= end)
-        found = list(record_views(self._columns(query.limit(size + 1), RECORD_FIELDS, scope.organisation_id)))
+        found = list(record_views(self._columns(query.limit(size + 1), scope.organisation_id)))
         return found[:size], found[size - 1]["generation_id"] if len(found) > size else end
 
     def sums(
@@ -194,8 +194,11 @@ class Reports:
     def _rows(self, query: Select[Any], party: str | None = None) -> Sequence[Any]:
         return self._database.read(lambda connection: connection.execute(query).all(), party=party)
 
-    def _columns(self, query: Select[Any], fields: Sequence[str], party: str | None) -> RecordColumns:
-        return self._database.read(functools.partial(read_columns, query=query, fields=fields), party=party)
+    def _columns(
+        self, query: Select[Any], party: str | None, reader: RecordReader | None = None
+    ) -> RecordColumns:
+        read = (reader or RecordReader(RECORD_FIELDS)).read
+        return self._database.read(functools.partial(read, query), party=party)
 
     def _newest_first(
         self, query: Select[Any], id: ColumnElement[Any], limit: int | None, before: int | None

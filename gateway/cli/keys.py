@@ -80,7 +80,7 @@ def create(deployment: Deployment, /, org: str, as_json: bool, **fields: Any) ->
 @click.pass_obj
 def list_all(deployment: Deployment, org: str | None, as_json: bool) -> None:
     """List the keys of one organisation, or of all."""
-    rows = deployment.admin().keys(org)
+    rows = deployment.admin().list_keys(org)
     if as_json:
         output.print_json_list(rows)
     else:

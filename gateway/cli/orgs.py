@@ -49,7 +49,7 @@ def create(deployment: Deployment, /, name: str, as_json: bool, **limits: str | 
 @click.pass_obj
 def list_all(deployment: Deployment, search: str, as_json: bool) -> None:
     """List the organisations."""
-    rows = deployment.admin().organisations(search)
+    rows = deployment.admin().list_organisations(search)
     if as_json:
         output.print_json_list(rows)
     else:

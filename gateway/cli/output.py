@@ -4,6 +4,7 @@ Long lists are written a page at a time, so that they take little memory. A page
 most columns hold a few values many times.
 """
 
+import contextlib
 import itertools
 import re
 import sys
@@ -21,6 +22,7 @@ Page = Mapping[str, Sequence[Any]]  # each field's values
 
 _ROWS_A_PAGE = 1000
 _FIGURE = re.compile(r"-|-?\d+(\.\d+)?")
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
 def print_one(row: Row, as_json: bool) -> None:
@@ -75,10 +77,11 @@ def print_table_pages(pages: Iterable[Page], columns: Mapping[str, str], *, if_e
         layout = layout or {
             field: _Column(heading.upper(), page[field]) for field, heading in columns.items()
         }
-        rows: Iterable[Iterable[str]] = zip(*(layout[f].padded(page[f]) for f in columns), strict=True)
+        formats, cells = zip(*(layout[field].formatted(page[field]) for field in columns), strict=True)
+        lines = map("  ".join(formats).__mod__, zip(*cells, strict=True))
         if is_first:
-            rows = itertools.chain([[column.pad(column.heading) for column in layout.values()]], rows)
-        sys.stdout.write("\n".join(map(str.rstrip, map("  ".join, rows))) + "\n")
+            print("  ".join(column.pad(column.heading) for column in layout.values()).rstrip())
+        sys.stdout.write("\n".join(map(str.rstrip, lines)) + "\n")
     if not layout:
         print(if_empty, file=sys.stderr)
 
@@ -89,22 +92,33 @@ class _Column:
         cells = set(map(_cell, first_values))
         self._to_right = all(map(_FIGURE.fullmatch, cells)) and cells != {"-"}
 
-    def padded(self, values: Sequence[Any]) -> Iterable[str]:
-        if None not in values and "" not in values and "".join(cells := list(map(str, values))).isascii():
-            self._width = max(self._width, max(map(len, cells)))
-            return map(str.rjust if self._to_right else str.ljust, cells, itertools.repeat(self._width))
+    def formatted(self, values: Sequence[Any]) -> tuple[str, Iterable[Any]]:
+        """A %-format for the column, and the cells to put into it."""
+        if longest := _longest_if_plain(values):
+            self._width = max(self._width, longest)
+            return f"%{'' if self._to_right else '-'}{self._width}s", values
         self._width = max(self._width, *(_width(_cell(value)) for value in set(values)))
-        return _each_once(lambda value: self.pad(_cell(value)), values)
+        return "%s", _each_once(lambda value: self.pad(_cell(value)), values)
 
     def pad(self, cell: str) -> str:
         room = " " * (self._width - _width(cell))
         return room + cell if self._to_right else cell + room
 
 
+def _longest_if_plain(values: Sequence[Any]) -> int | None:
+    """The widest cell's width, if all are whole numbers or all are ASCII text."""
+    with contextlib.suppress(TypeError):  # some are None
+        if isinstance(values[0], int):
+            return len(str(max(values)))
+        if all(values) and "".join(values).isascii():
+            return len(max(values, key=len))
+    return None
+
+
 def _print_array(batches: Iterable[Iterable[Any]], opening: str, closing: str) -> None:
     before, after = f"{opening}\n", opening + closing  # nothing is written until a read has worked
     for batch in batches:
-        sys.stdout.write(before + b",\n".join(map(encode, batch)).decode())
+        sys.stdout.write(before + _encode_lines(batch)[:-1].replace(b"\n", b",\n").decode())
         before, after = ",\n", f"\n{closing}"
     print(after)
 

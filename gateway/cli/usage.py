@@ -1,5 +1,6 @@
 """`gateway usage`."""
 
+import gc
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -87,6 +88,9 @@ def list_all(
     _refuse_two_formats(as_json, as_csv)
     fields = RECORD_FIELDS if as_json or as_csv else list(_RECORD_COLUMNS)
     pages = deployment.accounts().reports.record_pages(deployment.admin().scope(**filters), fields, limit)
+    # The pages hold no cycles, and searching them for some would take a fifth of the time.
+    click.get_current_context().call_on_close(gc.enable)
+    gc.disable()
     if as_json:
         output.print_json_pages(pages, fields, _EMPTY_JSON)
     elif as_csv:

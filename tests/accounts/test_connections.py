@@ -143,6 +143,10 @@ def test_a_frozen_database_gives_503_under_threaded_workers(serve, postgres, url
     gateway = serve(command=[sys.executable, "-m", "gunicorn", *options.split()], PORT=port, DATABASE_URL=url)
     key = key_of(gateway, "acme")
     assert gateway.post().ok
+    with ThreadPoolExecutor(
+        3
+    ) as clients:  # opens the pool's connections; only a new one has a time-out of its own
+        assert all(clients.map(lambda _: gateway.get("/v1/usage").ok, range(30)))
     with ThreadPoolExecutor(3) as clients, postgres.frozen():
         asked = clients.submit(gateway.post), clients.submit(gateway.post, key=key)
         assert [each.result(30).status_code for each in (*asked, clients.submit(gateway.get, "/readyz"))] == [

@@ -116,3 +116,63 @@ def test_an_organisation_sees_only_its_own_usage(priced, accounts, new_key):
     assert gateway.get("/v1/usage", other, by="organisation").json()["usage"] == []
     assert gateway.get("/v1/usage", own, since="yesterday").status_code == 400
     assert len(list(accounts.reports.records(Scope()))) == 1
+
+
+@pytest.mark.parametrize(
+    ("limit", "admitted"),
+    [({"concurrency": 2}, 2), ({"requests_per_minute": 3}, 3), ({"tokens_per_minute": 1}, 1)],
+)
+def test_a_keys_own_limit_is_exact_over_three_workers(
+    priced, backend, accounts, admin, new_key, limit, admitted
+):
+    gateway, script = priced(WEB_CONCURRENCY=3), new_key(key=limit, concurrency=50)
+    eventually(lambda: len(accounts.reports.backend_states()) == 3)
+    responses = race([gateway], backend, script, 20)
+    assert statuses(responses) == {200: admitted, 429: 20 - admitted}
+    assert all("This key" in response.text for response in responses if not response.ok)
+    assert statuses(race([gateway], backend, admin.create_key("acme")["key"], 6)) == {200: 6}
+    assert {key["in_flight"] for key in admin.list_keys()} == {0}
+
+
+def test_parallel_requests_share_the_credit_and_cannot_overspend_it(priced, backend, admin, new_key):
+    gateway, key = priced(WEB_CONCURRENCY=2), new_key(credit=70, concurrency=50)  # 70,000 tokens
+    responses = race([gateway], backend, key, 12, max_tokens=32_000)
+    caps = sorted((seen.body["max_tokens"] for seen in backend.seen), reverse=True)
+    assert caps == [32_000, 32_000, 4096]
+    assert statuses(responses) == {200: 3, 429: 9}
+    assert {each.headers["retry-after"] for each in responses if not each.ok} == {"1"}
+
+    admin.add_credit("acme", "-39.985")  # 30,000 tokens, which is less than one worst case
+    race([gateway], backend, key, 12, max_tokens=32_000)
+    assert sorted((seen.body["max_tokens"] for seen in backend.seen), reverse=True) == [15_000, 7500, 4096]
+
+
+def test_a_revoked_key_is_refused_at_once_and_a_rotated_one_keeps_its_id(priced, admin, new_key):
+    gateway, old = priced(), new_key()
+    before = gateway.record_of(gateway.post(key=old), old)
+    rotated = admin.rotate_key(old)
+    assert gateway.record_of(gateway.post(key=rotated["key"]), rotated["key"])["key_id"] == before["key_id"]
+    eventually(lambda: gateway.post(key=old).status_code == 401)
+    assert gateway.post(key=rotated["key"]).ok
+    admin.revoke_key(rotated["id"])
+    assert gateway.post(key=rotated["key"]).status_code == 403
+
+
+def test_a_renamed_organisation_keeps_everything_and_frees_its_name(priced, backend, admin, new_key):
+    gateway, first = priced(), new_key(credit=1)
+    backend.script = Says("Hi", go_on := threading.Event())
+    running = gateway.post(key=first, stream=True)
+    admin.update_organisation("acme", name="Acme Ltd")
+    second = new_key(credit=2)
+    go_on.set()
+    assert "message_stop" in running.text
+    assert gateway.post(key=first).ok and gateway.post(key=second).ok
+
+    def seen_by(key):
+        usage = gateway.get("/v1/usage", key).json()
+        return usage["organisation"]["name"], usage["organisation"]["balance"], usage["total"]["requests"]
+
+    assert (seen_by(first), seen_by(second)) == (("Acme Ltd", "0.99", 2), ("acme", "1.995", 1))
+    assert gateway.record_of(running, first)["organisation"] == "Acme Ltd"
+    assert gateway.record_of(running, second)["error"]["type"] == "not_found_error"
+    assert {row["organisation"]: row["requests"] for row in admin.usage()} == {"Acme Ltd": 2, "acme": 1}

@@ -100,3 +100,19 @@ def test_a_budget_starts_afresh_with_the_month():
     with pytest.raises(OutOfFunds, match="used up"):
         admit(organisation, NOW + MINUTE)
     assert admit(organisation, NOW + 2 * MINUTE)[0].max_tokens == 100
+
+
+def test_cache_writes_count_against_a_token_limit_and_cache_reads_do_not():
+    organisation = totals(tokens_per_minute=900)
+    hold = admit(organisation, prompt_tokens=50)[1]
+    used = {"input_tokens": 1, "cache_write_tokens": 20, "cached_tokens": 300, "output_tokens": 4000}
+    Quota(organisation, Limits(), NOW).release(hold, None, Record(**WHO, outcome="ok", **used))
+    assert organisation.tokens_used == 4021
+
+
+def test_a_keys_limit_covers_token_counts_and_shows_in_the_headers():
+    organisation, key = totals(), totals(KeyTotals, requests_per_minute=1)
+    assert admit(organisation, key=key)[0].requests.limit == 1
+    assert Quota(organisation, Limits(), NOW).admit_count(key).requests.remaining == 0
+    with pytest.raises(RateExceeded, match="This key's limit of 1 token counts"):
+        Quota(organisation, Limits(), NOW).admit_count(key)

@@ -87,6 +87,10 @@ def test_mistakes_are_one_line_and_change_nothing(acme):
         "keys revoke key_0": "no such key",
         "keys revoke from-the-settings": "GATEWAY_API_KEY",
         "credit add acme $5": "not an amount",
+        "credit add acme 1,000": "has a comma",
+        "keys set key_0": "at least one of --name",
+        "usage show msg_0": "No record has that id",
+        "usage report --sort colour": "Invalid sort",
         "credit add acme nan": "not an amount",
         "credit show nobody --json": "no organisation",
         "usage list --org nobody --json": "no organisation",
@@ -113,3 +117,31 @@ def test_a_wrong_folder_gets_no_new_database(cli, tmp_path, command):
 def test_a_new_database_is_announced_once(cli, tmp_path):
     assert f"new, empty database at {tmp_path}/gateway.db" in cli.run("keys", "create", "default").stderr
     assert "database" not in cli.run("keys", "create", "default").stderr
+
+
+def test_keys_are_edited_and_rotated_and_every_change_is_logged(acme):
+    made = acme.json("keys", "create", "acme", "--concurrency", "2", "--model", "small")
+    edited = acme.json(
+        "keys", "set", made["id"], "--name", "none", "--model", "none", "--tokens-per-minute", "9"
+    )
+    assert [edited[f] for f in ("name", "models", "concurrency", "tokens_per_minute")] == ["none", None, 2, 9]
+    [rotated] = acme("keys", "rotate", made["id"]).splitlines()
+    assert rotated != made["key"] and rotated.endswith(acme.json("keys", "list")[0]["ends_with"])
+    assert acme.json("orgs", "rename", "acme", "São Paulo")["name"] == "São Paulo"
+    assert len(acme.json("orgs", "list", "--search", "SAO")) == 1
+
+    changes = acme.json("changes", "--org", "são paulo", "--limit", "3")
+    assert [(each["interface"], each["action"]) for each in changes] == [
+        ("cli", "organisation.update"),
+        ("cli", "key.rotate"),
+        ("cli", "key.update"),
+    ]
+    assert changes[2]["details"]["models"] == {"from": ["small"], "to": None}
+    assert "organisation.create" in acme("changes")
+
+
+def test_credit_can_be_retried_and_ended(acme):
+    paying = "credit", "add", "acme", "5", "--idempotency-key", "invoice-7"
+    assert "before" not in acme(*paying) and "added before. The balance of Acme is now 5.00" in acme(*paying)
+    assert acme.json("credit", "end", "acme")["balance"] is None
+    assert [entry["amount"] for entry in acme.json("credit", "show", "acme")["ledger"]] == ["-5.00", "5.00"]

@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import subprocess
 import sys
@@ -86,3 +87,8 @@ def test_each_mounted_gateway_has_its_own_commands(flask):
 
 def test_a_host_app_is_not_served_by_the_gateway(flask):
     assert "No such command 'serve'" in flask("gateway serve").stderr
+
+
+def test_the_version_and_a_groups_help(cli):
+    assert cli("--version") == f"messages-gateway {importlib.metadata.version('messages-gateway')}\n"
+    assert "\n  rotate " in cli.run("keys").output and "Error" not in cli.run("keys").output

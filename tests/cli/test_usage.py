@@ -1,12 +1,17 @@
 import contextlib
 import csv
 import io
+import json
 import os
 import subprocess
 import sys
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
 
+from gateway import csvtext
 from gateway.accounts import Accounts, clock, tables
 from gateway.accounts.entries import AdmissionRequest, Record, Settlement, record_row
 from gateway.config import load_settings
@@ -124,3 +129,29 @@ def test_output_that_cannot_be_written_gives_no_traceback(cli, tmp_path):
     if sys.platform == "linux":
         with os.fdopen(os.open("/dev/full", os.O_WRONLY), "w") as full_disk:
             assert list_into(full_disk) == (1, "Error: [Errno 28] No space left on device\n")
+
+
+def test_every_format_gives_back_awkward_text(acme):
+    texts = ["ann", 'a,"b"', "=1+1", "-2", "名前", "%s", None]
+    rows = [
+        record_row(replace(record("2026-03-01"), user=text, attempts=[{"error": text}])) for text in texts
+    ]
+    with accounts_of(acme) as accounts:
+        accounts.database.write(lambda connection: connection.execute(tables.usage.insert(), rows))
+    as_json = acme.json("usage", "list")
+    as_csv = list(csv.DictReader(io.StringIO(acme("usage", "list", "--csv"))))
+
+    assert {row["user"] for row in as_json} == set(texts)
+    assert {row["user"] for row in as_csv} == {"ann", 'a,"b"', "'=1+1", "'-2", "名前", "%s", ""}
+    assert [json.loads(row["attempts"]) for row in as_csv] == [row["attempts"] for row in as_json]
+    assert [acme.json("usage", "show", f"msg_{row['generation_id']}") for row in as_json] == as_json
+    assert '[{"error":"ann"}]' in acme("usage", "show", rows[0]["id"])
+    heading, *lines = acme("usage", "list").splitlines()
+    assert {line.index("small") + 2 * ("名前" in line) for line in lines} == {heading.index("MODEL")}
+
+
+@given(st.lists(st.lists(st.text('a1,"\n\r= ', max_size=3), min_size=2, max_size=2), min_size=1))
+def test_csv_is_read_back_by_the_csv_module(rows):
+    text = "".join(csvtext.from_pages([dict(zip("ab", zip(*rows, strict=True), strict=True))], "ab"))
+    expected = [["'" * cell.startswith(("=", "\r")) + cell for cell in row] for row in rows]
+    assert list(csv.reader(io.StringIO(text, newline=""))) == [["a", "b"], *expected]
