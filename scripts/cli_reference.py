@@ -17,7 +17,8 @@ INTRODUCTION = """\
 
 `gateway` and `python -m gateway` are the same command, and read the same settings as the server. Where the
 gateway is mounted in a Flask app, `flask gateway …` has every command but `serve`, bound to that `Gateway`'s
-settings and prefix; `Gateway(name="other")` gives `flask other …`. `gateway --version` prints the release.
+settings and prefix; `Gateway(name="other")` gives `flask other …`. \
+`gateway --version` prints the release.
 
 ```sh
 gateway orgs create acme --concurrency 16
@@ -28,13 +29,15 @@ gateway usage report --by organisation,model --since 2027-01-01 --csv > usage.cs
 
 | | |
 |---|---|
-| Database | `orgs`, `keys`, `credit`, `usage`, `changes` and `db` need no back end. Without `DATABASE_URL` they use \
+| Database | `orgs`, `keys`, `credit`, `usage`, `changes` and `db` need no back end. \
+Without `DATABASE_URL` they use \
 `gateway.db` in the current folder. Only `orgs create`, `keys create default` and `db upgrade` make a \
 missing SQLite file, and they say so; the others refuse. |
 | Output | Results go to stdout, notes to stderr. In a table, `-` means none. |
 | `--json` | A list is one array, with an element a line. Money is decimal text; times are ISO, in UTC. |
 | `--csv` | Text that a spreadsheet would run as a formula gets an apostrophe before it. |
-| Amounts | In the currency of your prices, with up to nine decimal places and no symbol or separator of thousands: `1250.50`. |
+| Amounts | In the currency of your prices, with up to nine decimal places and no symbol or separator of \
+thousands: `1250.50`. |
 | Errors | One line on stderr. The status is 2 for a wrong command line and 1 for any other failure. When \
 the reader closes a pipe, as `head` does, the command ends with status 1 and no message. |
 """
