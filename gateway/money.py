@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from typing import Protocol
 
 UNIT = 10**9
 LARGEST = 10**9 * UNIT  # a ninth of what a 64-bit column holds
 _PRICED_PER = 10**6
+_SEARCHES_PRICED_PER = 1000
 
 
 def parse_amount(value: str | int | float | Decimal) -> int:
@@ -45,18 +47,79 @@ def format_amounts(amounts: Iterable[int]) -> list[str]:
     return [f"{digits[:-9]}.{digits[-9:].rstrip('0').ljust(2, '0')}" for digits in padded]
 
 
+class Billable(Protocol):
+    """The counts of `conversation.usage.Usage`, which this layer cannot import."""
+
+    @property
+    def input_tokens(self) -> int: ...
+    @property
+    def cached_tokens(self) -> int: ...
+    @property
+    def cache_write_tokens(self) -> int: ...
+    @property
+    def cache_write_1h_tokens(self) -> int: ...
+    @property
+    def output_tokens(self) -> int: ...
+    @property
+    def searches(self) -> int: ...
+
+
 @dataclass(frozen=True, slots=True)
 class Price:
-    """What a million tokens of each kind cost."""
+    """What a million tokens of each kind cost, and a thousand of the provider's own searches."""
 
     input: int
     cached_input: int
     output: int
+    cache_write: int | None = None  # without one, a write costs what input does
+    cache_write_1h: int | None = None  # without one, what any write does
+    search: int | None = None
+    long_context: "LongContext | None" = None
 
     def cost(self, input_tokens: int, cached_tokens: int, output_tokens: int) -> int:
         total = input_tokens * self.input + cached_tokens * self.cached_input + output_tokens * self.output
         return -(-total // _PRICED_PER)
 
+    def cost_of(self, usage: Billable) -> int:
+        """What the provider bills for one answer."""
+        tier = self._tier(usage.input_tokens + usage.cached_tokens + usage.cache_write_tokens)
+        write, write_1h = tier._writes()
+        total = (
+            usage.input_tokens * tier.input
+            + usage.cached_tokens * tier.cached_input
+            + (usage.cache_write_tokens - usage.cache_write_1h_tokens) * write
+            + usage.cache_write_1h_tokens * write_1h
+            + usage.output_tokens * tier.output
+            + usage.searches * (self.search or 0) * (_PRICED_PER // _SEARCHES_PRICED_PER)
+        )
+        return -(-total // _PRICED_PER)
+
     def output_for(self, amount: int) -> int:
         """How many output tokens an amount buys, given that they are not free."""
         return amount * _PRICED_PER // self.output
+
+    def _tier(self, prompt_tokens: int) -> "Price":
+        long = self.long_context
+        return long.price if long and prompt_tokens > long.above else self
+
+    def _writes(self) -> tuple[int, int]:
+        write = self.input if self.cache_write is None else self.cache_write
+        return write, write if self.cache_write_1h is None else self.cache_write_1h
+
+
+@dataclass(frozen=True, slots=True)
+class LongContext:
+    """The price of a whole request whose prompt, cached or not, has more tokens than `above`."""
+
+    above: int
+    price: Price
+
+
+def dearest(prices: Iterable[Price | None], prompt_tokens: int) -> Price | None:
+    """The price to reserve at, for a prompt of about this size that any of these may be charged for."""
+    # The size is an estimate, so a prompt that comes near a tier may turn out to be in it.
+    tiers = [tier for price in prices if price for tier in (price, price._tier(prompt_tokens * 5 // 4))]
+    if not tiers:
+        return None
+    prompt = max(max(tier.input, tier.cached_input, *tier._writes()) for tier in tiers)
+    return Price(prompt, prompt, max(tier.output for tier in tiers))

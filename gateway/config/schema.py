@@ -25,7 +25,7 @@ from gateway.config.fields import (
     seconds,
 )
 from gateway.config.settings import Backend, Limits, Model, NewTenants, Profile, Settings, Timeouts
-from gateway.money import Price
+from gateway.money import LongContext, Price
 
 PROFILES = tomllib.loads(resources.files(__package__).joinpath("profiles.toml").read_text())
 
@@ -93,14 +93,27 @@ class BackendSchema(Schema):
     profile = fields.Nested(ProfileSchema, load_default=dict)
 
 
-class PriceSchema(Schema):
+class TokenPricesSchema(Schema):
     input = Amount(required=True)
     cached_input = Amount()
+    cache_write = Amount()
+    cache_write_1h = Amount()
     output = Amount(required=True)
 
     @post_load
-    def build(self, price: dict[str, int], **_: Any) -> Price:
-        return Price(price["input"], price.get("cached_input", price["input"]), price["output"])
+    def build(self, price: dict[str, Any], **_: Any) -> Price | LongContext:
+        above = price.pop("above", None)
+        built = Price(**{"cached_input": price["input"]} | price)
+        return LongContext(above, built) if above else built
+
+
+class LongContextSchema(TokenPricesSchema):
+    above = Whole(load_default=200_000, validate=validate.Range(1))
+
+
+class PriceSchema(TokenPricesSchema):
+    search = Amount()
+    long_context = fields.Nested(LongContextSchema)
 
 
 class ModelSchema(Schema):

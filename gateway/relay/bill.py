@@ -10,7 +10,7 @@ from gateway.accounts.meter import Meter
 from gateway.config import Model
 from gateway.conversation.request import Request
 from gateway.errors import ClientLeft, GatewayError
-from gateway.money import Price
+from gateway.money import dearest
 from gateway.relay.attempt import Attempt
 from gateway.relay.prompt import Prompt
 from gateway.relay.request_info import RequestInfo
@@ -29,6 +29,7 @@ class Bill:
         if not self.admission:
             info, caller, request = self._info, self._caller, self._request
             cap = max(model.max_output for model in self._models)
+            tokens = prompt.rough_tokens() if caller.pays or caller.token_limited else 0
             self.admission = self._meter.admit(
                 AdmissionRequest(
                     info.id,
@@ -38,8 +39,8 @@ class Bill:
                     prompt.target.model.id,
                     prompt.target.backend.name,
                     request.api,
-                    _dearest(self._models),
-                    prompt_tokens=prompt.rough_tokens() if caller.pays or caller.token_limited else 0,
+                    dearest((model.price for model in self._models), tokens),
+                    prompt_tokens=tokens,
                     max_tokens=min(request.max_tokens or cap, cap),
                     choices=request.choices,
                 )
@@ -79,14 +80,7 @@ class Bill:
         if usage := attempt.usage:
             record.input_tokens, record.cached_tokens = usage.input_tokens, usage.cached_tokens
             record.output_tokens, record.estimated = usage.output_tokens, usage.estimated
+            record.cache_write_tokens, record.searches = usage.cache_write_tokens, usage.searches
             if model.price:
-                record.cost = model.price.cost(usage.input_tokens, usage.cached_tokens, usage.output_tokens)
+                record.cost = model.price.cost_of(usage)
         return record
-
-
-def _dearest(models: Sequence[Model]) -> Price | None:
-    prices = [model.price for model in models if model.price]
-    if not prices:
-        return None
-    prompt = max(max(price.input, price.cached_input) for price in prices)
-    return Price(prompt, prompt, max(price.output for price in prices))
