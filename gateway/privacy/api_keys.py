@@ -1,11 +1,13 @@
 """API keys and tokens that announce their issuer."""
 
 import re
+from collections.abc import Callable, Iterator
 
-from gateway.privacy.rule import Rule
+from gateway.privacy.engine import compile_latin1
+from gateway.privacy.rule import Rule, Span, label_pattern
 
 _FORMATS = (
-    r"sk-(?:ant|proj|svcacct|admin|or)-[\w-]{20,}",  # Anthropic, OpenAI, OpenRouter
+    r"sk-(?:gw|ant|proj|svcacct|admin|or)-[\w-]{20,}",  # this gateway, Anthropic, OpenAI, OpenRouter
     r"sk-[A-Za-z0-9]{20}[\w-]*",  # OpenAI's older keys, and its imitators
     r"(?:gsk_|xai-|pplx-|hf_|r8_|npm_)[A-Za-z0-9]{30,}",  # Groq, xAI, Perplexity, Hugging Face, Replicate
     r"nvapi-[\w-]{40,}",  # NVIDIA
@@ -18,6 +20,10 @@ _FORMATS = (
     r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{16,}",  # Stripe
     r"SG\.[\w-]{22}\.[\w-]{40,}",  # SendGrid
     r"(?:do[opr]_v1|shp(?:at|ca|pa|ss))_[0-9a-f]{32,}",  # DigitalOcean, Shopify
+    r"(?:dckr_pat_|hv[sb]\.|lin_api_|ntn_|sq0(?:atp|csp)-)[\w-]{22,}",  # Docker, Vault and others
+    r"(?:glsa_|glc_|sntry[su]_|dp\.(?:pt|st)\.|PMAK-|ATATT3|tskey-)[\w=.+-]{30,}",  # Grafana and others
+    r"(?:dapi|key-|SK)[0-9a-f]{32}",  # Databricks, Mailgun, Twilio
+    r"AGE-SECRET-KEY-1[0-9A-Z]{50,}",
 )
 _ALPHANUMERIC = re.compile("[A-Za-z0-9]")
 
@@ -30,15 +36,23 @@ def _has_both_cases(candidate: str) -> bool:
     return candidate not in (candidate.lower(), candidate.upper())
 
 
+def _key(pattern: str, is_valid: Callable[[str], bool] = bool, labels: str = "") -> Rule:
+    def candidates(text: str) -> Iterator[Span]:
+        return (match.span() for match in compile_latin1(pattern).finditer(text.encode("latin-1", "replace")))
+
+    # As a sign, a long run of base64 would multiply the states of RE2's automaton. Its label is sign enough.
+    return Rule(
+        "api_key", label_pattern(labels) if labels else pattern, candidates, _is_whole_word, is_valid, labels
+    )
+
+
 RULES = (
-    Rule("api_key", "|".join(_FORMATS), _is_whole_word),
+    _key("|".join(_FORMATS)),
     # A signed JSON Web Token. Among the others, its open-ended start would make each search read far ahead.
-    Rule("api_key", r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}", _is_whole_word),
+    _key(r"eyJ[\w-]{8,}\.ey[\w-]{8,}\.[\w-]{16,}"),
     # The secret half of an AWS key has no prefix.
-    Rule(
-        "api_key",
+    _key(
         "[A-Za-z0-9+/]{40,}",
-        _is_whole_word,
         lambda candidate: len(candidate) == 40 and _has_both_cases(candidate),
         labels="secret[ _-]?access[ _-]?key|aws[ _-]?secret",
     ),

@@ -10,7 +10,9 @@ _CARD_BRANDS = re.compile(
     r"|(?:4\d|62)\d{17}"
 )
 _BIRTH_DATE = re.compile(r"\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
-_NOT_DIGITS = re.compile(r"\D+")
+_DATE_OR_DECIMAL = re.compile(r"(?:19|20)\d\d[./-]\d\d[./-]\d\d\b|\d\d?[./-]\d\d?[./-]\d{4}\b|\d+\.\d+\Z")
+_NOT_DIGITS = bytes(set(range(256)) - set(b"0123456789"))
+_DOUBLED = bytes.maketrans(b"0123456789", b"0246813579")
 
 
 @cache
@@ -23,7 +25,7 @@ def _passes(standard: str, number: str) -> bool:
 
 
 def digits(number: str) -> str:
-    return _NOT_DIGITS.sub("", number)
+    return number.encode("ascii", "ignore").translate(None, _NOT_DIGITS).decode()
 
 
 def _is_constant(number: str) -> bool:
@@ -32,13 +34,19 @@ def _is_constant(number: str) -> bool:
     return len(set(number)) == 1 or value.bit_count() == 1 or (value + 1).bit_count() == 1
 
 
+def _passes_luhn(number: str) -> bool:
+    # stdnum's takes ten times as long, and a table of numbers has a candidate every five bytes.
+    figures = number.encode()
+    return (sum(figures[-1::-2] + figures[-2::-2].translate(_DOUBLED)) - ord("0") * len(figures)) % 10 == 0
+
+
 def is_any_card(number: str) -> bool:
     number = digits(number)
-    return number[0] > "1" and not _is_constant(number) and _passes("luhn", number)
+    return number[0] > "1" and _passes_luhn(number) and not _is_constant(number)
 
 
 def is_branded_card(number: str) -> bool:
-    return bool(_CARD_BRANDS.fullmatch(digits(number))) and is_any_card(number)
+    return is_any_card(number) and bool(_CARD_BRANDS.fullmatch(digits(number)))
 
 
 def is_iban(number: str) -> bool:
@@ -79,6 +87,14 @@ def is_national_phone(number: str) -> bool:
     return not _is_constant(figures) and any(_is_phone(figures, region) for region in regions)
 
 
+def is_date_or_decimal(number: str) -> bool:
+    return bool(_DATE_OR_DECIMAL.match(number))
+
+
+def could_be_phone(number: str) -> bool:
+    return not (is_date_or_decimal(number) or _is_constant(digits(number)))
+
+
 def _is_phone(number: str, region: str | None, *, by_length: bool = False) -> bool:
     phonenumbers = _library("phonenumbers")
     try:
@@ -89,3 +105,6 @@ def _is_phone(number: str, region: str | None, *, by_length: bool = False) -> bo
         reason = phonenumbers.is_possible_number_with_reason(parsed)
         return bool(reason == phonenumbers.ValidationResult.IS_POSSIBLE)
     return bool(phonenumbers.is_valid_number(parsed))
+
+
+SLOW = (is_iban, is_cpf, is_cnpj, is_my_number, is_ssn, is_international_phone, is_national_phone)

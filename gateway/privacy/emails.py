@@ -3,43 +3,64 @@
 import re
 from collections.abc import Iterator
 
-from gateway.privacy.rule import Rule
+from gateway.privacy.rule import Rule, Span
 
-_LETTER = "A-Za-z0-9À-ÖØ-öø-ÿ"
-_LOCAL_PART = rf"(?:(?:\w+\.)?[OoDd]')?[{_LETTER}_][{_LETTER}_.+-]*"
-_DOMAIN = rf"(?:[{_LETTER}][{_LETTER}-]*\.)+[A-Za-z]{{2,}}"
+# Scripts that put spaces between words: Latin, Greek, Cyrillic, Armenian, Hebrew, Arabic and India's.
+_ALPHABETS = "A-Za-zÀ-ÖØ-öø-ɏ\u0300-\u036fΆ-ՖԱ-ևא-תؠ-٩\u0900-\u0963\u0966-\u0dffḀ-ỿ"
+_LETTER = f"0-9{_ALPHABETS}"
+# Words in these scripts touch an address, so they belong to it only where it has no other letters.
+_UNSPACED = "ぁ-ヿ一-鿿가-힣ก-๎"
+_TOP_LEVEL = (
+    f"xn--[a-z0-9]+|[A-Za-z]{{2,}}|[{_ALPHABETS}]{{2,}}|中国|中國|公司|网络|香港|台灣|日本|みんな|한국|ไทย"
+)
+_AT = r"(?:@|%40|\\u0040)"
+_DOMAIN = re.compile(
+    rf"{_AT}(?:[{_LETTER}][{_LETTER}-]{{0,62}}+\.|(?<!\.)[{_UNSPACED}]{{1,20}}+\.){{1,12}}(?:{_TOP_LEVEL})"
+)
+_LOCAL_PART_BACKWARDS = re.compile(
+    rf"[{_LETTER}_.+-]*[{_LETTER}_](?:'[OoDd](?:\.[{_LETTER}_]+|(?![A-Za-z])))?|[{_UNSPACED}]{{1,16}}"
+)
 _LONGEST = 320
 
 _FILE_SUFFIX = re.compile(
-    r"(?<!\.com)(?<!\.org)(?<!\.edu)(?<!\.gov)(?<!\.net)\.(?:py|md|sh)\Z"  # also countries
-    r"|\.(?:png|jpe?g|gif|svg|webp|avif|ico|pdf|[cm]?js|jsx|tsx?|json|s?css|html?|txt|ya?ml|toml|xml|csv"
+    r"\.(?:png|jpe?g|gif|svg|webp|avif|ico|pdf|[cm]?js|jsx|tsx?|json|s?css|html?|txt|ya?ml|toml|xml|csv"
     r"|log|lock|patch|tar|t?gz|zip|whl|dll|exe|conf|service|socket|timer|target|slice|mount)\Z"
 )
 _NOT_A_MAILBOX = re.compile(
-    r"\Agit@"
-    r"|@\d+(?:\.\d+)?x\."  # icon@2x.png
-    r"|@v?\d+\.(?:\d|x\b)"  # package@1.2.3-beta.rc
-    r"|@(?:self|np|torch)\.\w+\Z"  # a matrix product
+    r"@(?:(?<=\Agit@)"
+    r"|\d+(?:\.\d+)?x\."  # icon@2x.png
+    r"|v?\d+\.(?:\d|x\b)"  # package@1.2.3-beta.rc
+    r"|(?:self|np|torch)\.\w+\Z)"  # a matrix product
 )
-_URL_AUTHORITY = re.compile(r"://[\w.:%~+-]*\Z")
+_URL_AUTHORITY = re.compile(r"://[\w.:%~+!$&*=^#?-]*\Z")
+
+
+def _candidates(text: str) -> Iterator[Span]:
+    earliest = 0
+    for domain in _DOMAIN.finditer(text):
+        at, end = domain.span()
+        if local_part := _LOCAL_PART_BACKWARDS.match(text[max(earliest, at - _LONGEST) : at][::-1]):
+            yield at - local_part.end(), end
+        earliest = at + 1
 
 
 def _fits(text: str, start: int, end: int) -> bool:
-    is_remote_path = text.startswith((":/", ":~"), end)
-    is_call = text.startswith("()", end)
-    return not (is_remote_path or is_call or _URL_AUTHORITY.search(text, max(0, start - 64), start))
+    is_path_or_call = text.startswith((":/", ":~", "()"), end)
+    return not (is_path_or_call or _URL_AUTHORITY.search(text, max(0, start - 64), start))
 
 
 def _is_address(candidate: str) -> bool:
-    return not (_NOT_A_MAILBOX.search(candidate) or _FILE_SUFFIX.search(candidate[-16:]))
+    return not (_NOT_A_MAILBOX.search(candidate) or _FILE_SUFFIX.search(candidate))
 
 
 def _lengths(candidate: str) -> Iterator[int]:
     yield len(candidate)
     # A file may be named after an address.
     stem, _, _ = candidate.rpartition(".")
-    if len(stem) < _LONGEST and re.search(r"@.+\.[a-z]{2,3}\Z", stem):
+    if re.search(r"@.+\.[a-z]{2,3}\Z", stem):
         yield len(stem)
 
 
-RULES = (Rule("email", rf"{_LOCAL_PART}(?:@|%40|\\u0040){_DOMAIN}", _fits, _is_address, lengths=_lengths),)
+_WIDE_OR = r"[^\x00-\x7f]|"
+_SIGN = rf"(?:{_WIDE_OR}[\w.+-]){_AT}(?:{_WIDE_OR}[\w.-])+\.(?:[^\x00-\x7f]|[A-Za-z]{{2}})"
+RULES = (Rule("email", _SIGN, _candidates, _fits, _is_address, lengths=_lengths),)

@@ -1,4 +1,4 @@
-"""RE2, which takes linear time and releases the GIL. It is imported when first needed."""
+"""RE2, which takes linear time. It is imported when first needed."""
 
 from collections.abc import Callable, Iterable
 from functools import cache

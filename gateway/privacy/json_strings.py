@@ -1,15 +1,19 @@
-"""Mask the strings and numbers inside JSON text, and leave its other bytes as they are."""
+"""JSON text, read as the characters that it stands for, in pieces and without a decoded copy of the whole."""
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from gateway.concurrency.fairness import checkpoint
+from gateway.privacy.folding import QUOTE
+
 _decode = json.JSONDecoder(strict=False).raw_decode  # takes raw line breaks and half a surrogate pair
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
-_SCALAR = re.compile(r"[\w.+-]+")
-_SLICE = 256 * 1024
+_ESCAPE = re.compile(rb"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.")
+_SURROGATE = re.compile(rb"\\u[dD]")
+_PIECE = 64 * 1024
 
 
 def escape(text: str) -> str:
@@ -17,44 +21,19 @@ def escape(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)[1:-1].encode(errors="backslashreplace").decode()
 
 
-def mask_json(text: str, mask: Callable[[str], str]) -> str:
-    """`mask` reads all strings at once, unescaped, so that a key can label its value.
-
-    It must keep line breaks: they are how its result is dealt back to the strings.
-    """
-    if not _is_json(text):
-        return mask(text)
-    # After this, every quote opens or closes a string.
-    delimited = text.replace("\\\\", "\\u005c").replace('\\"', "\\u0022")
-    plain = _unescape(delimited.replace('"', "\n"))
-    masked = mask(plain)
-    if masked == plain:
-        return text
-
-    lines, pieces = _split(masked, "\n"), []
-    for index, piece in enumerate(_split(delimited, '"')):
-        before = _unescape(piece)
-        after = "\n".join([next(lines) for _ in range(before.count("\n") + 1)])
-        if after == before:
-            pieces.append(piece.replace("\\u0022", '\\"').replace("\\u005c", "\\\\"))
-        elif index % 2:
-            pieces.append(escape(after))
-        else:
-            pieces.append(_between_strings(before, after, mask))
-    return '"'.join(pieces)
+def string_of(pieces: Iterable[str]) -> msgspec.Raw:
+    """Write one JSON string. As a `str`, a single emoji would make it four bytes a character."""
+    written = bytearray(b'"')
+    for piece in pieces:
+        checkpoint()
+        written += escape(piece).encode()
+    written += b'"'
+    return msgspec.Raw(written)
 
 
-def _between_strings(before: str, after: str, mask: Callable[[str], str]) -> str:
-    if _SCALAR.sub("0", before) != _SCALAR.sub("0", after):
-        # An operator's pattern took punctuation with it, which the JSON cannot spare.
-        after = _SCALAR.sub(lambda scalar: mask(scalar[0]), before)
-    # A masked number has to become a string.
-    return _SCALAR.sub(lambda scalar: f'"{scalar[0]}"' if "_" in scalar[0] else scalar[0], after)
-
-
-def _is_json(text: str) -> bool:
-    if "\\u" in text:  # msgspec refuses half a surrogate pair
-        text = text.replace("\\ud", "\\u0").replace("\\uD", "\\u0")
+def is_json(text: bytes | bytearray) -> bool:
+    if _SURROGATE.search(text):  # msgspec refuses half a surrogate pair
+        text = text.replace(b"\\ud", b"\\u0").replace(b"\\uD", b"\\u0")
     try:
         _skim(text)
     except (ValueError, RecursionError):
@@ -62,14 +41,48 @@ def _is_json(text: str) -> bool:
     return True
 
 
-def _unescape(text: str) -> str:
-    return str(_decode(f'"{text}"')[0]) if "\\" in text else text
+class JsonReader:
+    """Moves through JSON text, or through the inside of one string. A string's quotes read as QUOTE."""
 
+    def __init__(self, data: memoryview) -> None:
+        self._data = data
+        self._characters = 0
+        self.position = 0  # in bytes
+        self.is_in_string = False
 
-def _split(text: str, separator: str) -> Iterator[str]:
-    """Like `str.split`, but in steps between which other threads can run."""
-    start = 0
-    while (end := text.find(separator, start + _SLICE)) >= 0:
-        yield from text[start:end].split(separator)
-        start = end + 1
-    yield from text[start:].split(separator)
+    def __iter__(self) -> Iterator[str]:
+        while self.position < len(self._data):
+            checkpoint()
+            yield self._read(_PIECE)
+
+    def seek(self, characters: int) -> int:
+        """Move on to an offset in the decoded text, and return its offset in bytes."""
+        while self._characters < characters and self.position < len(self._data):
+            # So many bytes never hold more than so many characters.
+            if (size := characters - self._characters) > _PIECE:
+                checkpoint()
+            self._read(min(size, _PIECE))
+        return self.position
+
+    def _read(self, size: int) -> str:
+        data, start = self._data, self.position
+        end = min(start + size, len(data))
+        for _ in range(3):  # to the end of a character
+            if end == len(data) or data[end] & 0xC0 != 0x80:
+                break
+            end += 1
+        piece = bytes(data[start:end])
+        if (last := piece.rfind(b"\\", -6)) >= 0:  # to the end of an escape
+            opens_escape = (last - len(piece[:last].rstrip(b"\\"))) % 2 == 0
+            if opens_escape and (escaped := _ESCAPE.match(data, start + last)):
+                end = max(end, escaped.end())
+                piece = bytes(data[start:end])
+        has_escapes = b"\\" in piece
+        if has_escapes:  # after this, every quote opens or closes a string
+            piece = piece.replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022")
+        self.is_in_string ^= piece.count(b'"') % 2 == 1
+        text = piece.decode(errors="surrogateescape").replace('"', QUOTE)
+        if has_escapes:
+            text = _decode(f'"{text}"')[0]
+        self.position, self._characters = end, self._characters + len(text)
+        return text

@@ -9,9 +9,11 @@ from typing import Any
 
 import msgspec
 
+from gateway import jsontext
+from gateway.concurrency.fairness import checkpoint
 from gateway.privacy.engine import compile_text
-from gateway.privacy.finder import LOOKALIKE, Finder
-from gateway.privacy.json_strings import mask_json
+from gateway.privacy.finder import WINDOW, CleanTexts, Finder
+from gateway.privacy.json_strings import JsonReader
 from gateway.privacy.layout import (
     JSON_TEXT,
     MODEL_TEXT,
@@ -27,10 +29,13 @@ from gateway.privacy.placeholders import Placeholders
 from gateway.privacy.restorer import Restorer
 from gateway.privacy.rule import KINDS
 from gateway.privacy.rulebook import Rulebook
+from gateway.privacy.texts import Texts
+
+_MOST_TO_LOOK_BACK_FOR = 2000  # an item that teaches more is a table, which is too dear to read twice
 
 
 class Masker:
-    """A gateway's masking settings. It keeps nothing of any request, so threads can share it."""
+    """A gateway's masking settings. Of a request it keeps only keyed digests of texts that held nothing."""
 
     def __init__(
         self, secret: bytes, *, off: Collection[str] = (), patterns: Mapping[str, str] = MappingProxyType({})
@@ -42,12 +47,13 @@ class Masker:
         self._off = frozenset(off)
         self._custom = {name: _compile_custom(name, pattern) for name, pattern in patterns.items()}
         self._rulebook: Rulebook | None = None
+        self._clean = CleanTexts()
 
     def begin(self, organisation: str) -> "Masking":
         if self._rulebook is None:  # two threads may both build it, which does no harm
             self._rulebook = Rulebook(self._off, self._custom)
         key = hmac.digest(self._secret, f"placeholders for {organisation}".encode(), "sha256")
-        return Masking(self._rulebook, key)
+        return Masking(self._rulebook, key, self._clean)
 
 
 def _compile_custom(name: str, pattern: str) -> Any:
@@ -68,25 +74,27 @@ def _compile_custom(name: str, pattern: str) -> Any:
 class Masking:
     """One request. `counts` and `restorer` refer to the body that was masked last."""
 
-    def __init__(self, rulebook: Rulebook, key: bytes) -> None:
-        self._rulebook = rulebook
-        self._key = key
+    def __init__(self, rulebook: Rulebook, key: bytes, clean: CleanTexts) -> None:
+        self._rulebook, self._key, self._clean = rulebook, key, clean
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self._finder = Finder(self._rulebook)
+        self._finder = Finder(self._rulebook, self._key, self._clean)
         self._placeholders = Placeholders(self._key)
-        self._counts: dict[str, int] = {}
+        self._texts = Texts(self._finder, self._placeholders)
 
     @property
     def counts(self) -> Mapping[str, int]:
-        return dict(self._counts)
+        return dict(self._texts.counts)
 
     def restorer(self, json: bool) -> Restorer:
         return Restorer(self._placeholders, json=json)
 
     def mask(self, body: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
-        """Return a masked copy, which shares unchanged values with the body. Any value may be a `Raw`."""
+        """Return a masked copy, which shares unchanged values with the body.
+
+        Any value in the body may be a `msgspec.Raw`, and a long one may become one. Raises TooLarge.
+        """
         self._start_afresh()
         # In the model's reading order. What is learnt only ever applies forwards, so that a new turn
         # cannot change how the earlier ones are masked.
@@ -101,104 +109,84 @@ class Masking:
             else:
                 masked[name] = self._item(items, layout.item)
         known = {*layout.fields, layout.conversation}
-        return {name if name in known else self._text(name): masked[name] for name in body}
+        return {name if name in known else self._texts.plain(name): masked[name] for name in body}
 
     def mask_text(self, text: str) -> str:
         """Mask one more text, such as a search query, with all that this request has taught so far."""
-        return self._text(text)
+        return self._texts.plain(text)
 
-    def _item(self, message: Any, fields: Shape) -> Any:
-        found, counts = self._finder.found_by_context, self._counts.copy()
-        masked = self._value(message, fields)
-        if self._finder.found_by_context == found:
+    def _item(self, item: Any, holds: Shape) -> Any:
+        checkpoint()
+        texts = self._texts
+        found, counts, findings = self._finder.found_by_context, texts.counts.copy(), texts.findings
+        masked = self._value(item, holds)
+        if not 0 < self._finder.found_by_context - found <= _MOST_TO_LOOK_BACK_FOR:
             return masked
-        # The same value may stand earlier in this message without its label.
-        self._counts = counts
-        return self._value(message, fields)
+        # The same value may stand earlier in this item without its label.
+        del masked
+        texts.counts, texts.findings = counts, findings
+        return self._value(item, holds)
 
     def _value(self, value: Any, holds: Shape) -> Any:
         if holds is OPAQUE:
             return value
-        if not isinstance(holds, Holds):
-            value = _opened(value)
+        if type(holds) is not Holds:
+            if type(value) is msgspec.Raw:
+                value = _opened(value)
             if isinstance(value, list):
-                return [self._value(item, TEXT if _is_list(item) else holds) for item in value]
+                return self._list(value, holds)
             if callable(holds):
                 return self._value(value, holds(value))
-            if isinstance(value, dict):
+            if isinstance(value, dict) and isinstance(holds, dict):
                 return self._fields(value, holds)
-        if isinstance(value, msgspec.Raw):
-            first = opening(value)
-            if holds is STRUCTURE and first not in (b"{", b"["):
-                return value
-            if first == b'"' and holds in (JSON_TEXT, MODEL_TEXT):
-                value = msgspec.json.decode(value)
-            elif first not in (b"{", b"[", b'"'):
-                return value
         if isinstance(value, str):
             if holds is STRUCTURE:
                 return value
             if holds is JSON_TEXT:
-                return self._json_text(value)
-            return self._model_text(value) if holds is MODEL_TEXT else self._text(value)
-        return self._data(value) if isinstance(value, (dict, list, tuple, msgspec.Raw)) else value
+                return self._texts.json_text(value)
+            return self._texts.models_own(value) if holds is MODEL_TEXT else self._texts.compact(value)
+        if isinstance(value, msgspec.Raw):
+            return self._undecoded(value, holds)
+        return self._data(value) if isinstance(value, (dict, list, tuple)) else value
+
+    def _list(self, items: list[Any], holds: Shape) -> list[Any]:
+        masked = []
+        for item in items:
+            checkpoint()
+            masked.append(self._value(item, TEXT if _is_list(item) else holds))
+        return masked
 
     def _fields(self, fields: dict[str, Any], known: dict[str, Shape]) -> dict[str, Any]:
         masked = {}
         for name, value in fields.items():
             holds = known.get(name)
             if holds is None:
-                masked[self._text(name)] = self._value(value, TEXT)
+                checkpoint()
+                masked[self._texts.plain(name)] = self._value(value, TEXT)
             elif holds is STRUCTURE and isinstance(value, str):  # most fields: spare them a call
                 masked[name] = value
             else:
                 masked[name] = self._value(value, holds)
         return masked
 
+    def _undecoded(self, value: msgspec.Raw, holds: Shape) -> Any:
+        first = opening(value)
+        if first in (b"{", b"["):
+            return self._texts.undecoded(value)
+        if first != b'"' or holds is STRUCTURE:
+            return value
+        if holds is JSON_TEXT:
+            return self._texts.json_text(value)
+        if holds is MODEL_TEXT and len(value) <= WINDOW:
+            text = "".join(JsonReader(memoryview(value)[1:-1]))
+            return value if (masked := self._texts.models_own(text)) == text else masked
+        return _decoded_if_short(value, self._texts.undecoded(value))
+
     def _data(self, value: Any) -> Any:
         """Mask a schema or any other free-form value: its keys, strings and numbers."""
-        encoded = msgspec.json.encode(value)
-        if self._finder.can_skip_json(encoded):
-            return value
-        text = encoded.decode(errors="replace")
-        if text.startswith('"'):  # a string that has come this far unread
-            return self._text(msgspec.json.decode(text))
-        masked = mask_json(text, self._text)
-        if masked == text:
-            return value
-        if not isinstance(value, msgspec.Raw):
-            with suppress(ValueError, RecursionError):  # a Raw inside it may hold what Python cannot
-                return msgspec.json.decode(masked)
-        return msgspec.Raw(masked.encode())
-
-    def _json_text(self, text: str) -> str:
-        return (
-            text
-            if self._finder.can_skip_json(text.encode(errors="surrogatepass"))
-            else mask_json(text, self._text)
-        )
-
-    def _model_text(self, text: str) -> str:
-        pieces: list[str] = []
-        position = 0
-        for start, end, _ in self._placeholders.find(text):
-            pieces += self._text(text[position:start], is_clients=False), text[start:end]
-            position = end
-        return "".join(pieces) + self._text(text[position:], is_clients=False)
-
-    def _text(self, text: str, *, is_clients: bool = True) -> str:
-        pieces: list[str] = []
-        position = 0
-        for start, end, kind, counted in self._finder.find(text):
-            found = text[start:end]
-            if kind != LOOKALIKE:
-                found = self._placeholders.issue(kind, found)
-                self._counts[kind] = self._counts.get(kind, 0) + counted
-            elif is_clients:
-                found = self._placeholders.protect(found)
-            pieces += text[position:start], found
-            position = end
-        return "".join([*pieces, text[position:]]) if pieces else text
+        encoded = msgspec.Raw(msgspec.json.encode(value))
+        masked = self._texts.undecoded(encoded)
+        return value if masked is encoded else _decoded_if_short(encoded, masked)
 
 
 _open = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw]).decode
@@ -211,3 +199,10 @@ def _opened(value: Any) -> Any:
 
 def _is_list(value: Any) -> bool:
     return isinstance(value, list) or (isinstance(value, msgspec.Raw) and opening(value) == b"[")
+
+
+def _decoded_if_short(original: msgspec.Raw, masked: msgspec.Raw) -> Any:
+    if masked is not original and len(masked) <= WINDOW:
+        with suppress(ValueError, RecursionError):  # JSON can hold what Python cannot
+            return jsontext.ANY.decode(masked)
+    return masked

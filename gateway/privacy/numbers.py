@@ -9,35 +9,47 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from gateway.privacy import checks
+from gateway.privacy.engine import compile_latin1
 from gateway.privacy.folding import ESCAPE
-from gateway.privacy.rule import Rule
+from gateway.privacy.rule import Rule, Span
 
-_PHONE = (
-    "phone|telephone|cellphone|tel|mobile|cell|fax|call|whatsapp|telefone|fone|celular"
-    "|전화|휴대폰|핸드폰|연락처|電話|携帯|連絡先"
+_TELEPHONE = (
+    "phone|telephone|cellphone|tel|mobile|fax|whatsapp|msisdn|telefone?|teléfono|telefono|téléphone|fone"
+    "|celular|телефон|전화|휴대폰|핸드폰|연락처|電話|携帯|連絡先|电话|手机"
 )
-_CARD = "card|creditcard|cc[ _-]?num(?:ber)?|visa|mastercard|amex|cartão|cartao|카드|カ[ー-]ド"
+_PHONE = f"{_TELEPHONE}|cell|call"
+_CARD = "card|creditcard|ccn|cc[ _-]?num(?:ber)?|visa|mastercard|amex|cartão|cartao|카드|カ[ー-]ド"
 _RRN = "rrn|resident|jumin|주민|외국인 ?등록"
 _MY_NUMBER = "my[ _-]?number|マイナンバ|個人番号"
 _SSN = "ssn|social[ _-]?security|itin"
+
+# For each kind, the words that name a table's column, and how many digits its cells have.
+COLUMNS = {
+    "phone": (f"{_TELEPHONE}|cell|contact", range(7, 21)),
+    "card": (f"{_CARD}|cc|pan", range(12, 20)),
+    "cpf": ("cpf", range(9, 12)),  # a spreadsheet drops leading zeros
+    "cnpj": ("cnpj", range(12, 15)),
+    "kr_rrn": (_RRN, range(13, 14)),
+    "jp_my_number": (_MY_NUMBER, range(11, 13)),
+    "us_ssn": (f"{_SSN}|tax[ _-]?id", range(7, 10)),
+}
 
 _IBAN_COUNTRY = (
     "A[DELTZ]|B[AEGHIRY]|C[HRYZ]|D[EJKO]|E[EGS]|F[IKOR]|G[BEILRT]|H[NRU]|I[ELQST]|JO|K[WZ]|L[BCITUVY]"
     "|M[CDEKNRTU]|N[ILO]|OM|P[KLST]|QA|R[OSU]|S[ACDEIKMOTV]|T[LNR]|UA|V[AG]|XK|YE"
 )
 
-# What makes digits part of a word, a decimal, a version or a UUID. An x starts a phone's extension.
+_STRETCH, _LONGEST = 256, 56
+
+# What makes digits part of a word, a decimal, a version or a UUID. An x starts a phone's extension,
+# and a spreadsheet writes .0 after a whole number.
 _JOINED_BEFORE = re.compile(r"(?<=[A-Za-z0-9])|(?<=\d\.)|(?<=[0-9a-f]-)(?<![g-z].-)(?<![g-z]..-)")
-_JOINED_AFTER = re.compile(r"(?!x\d|ext)[A-Za-z0-9]|\.\d|-\d|-[0-9a-f]{4}")
-_IN_A_TABLE = re.compile(r"(?<=\b\d{4} )|.{14} \d{4}\b")
+_JOINED_AFTER = re.compile(r"(?!x\d|ext)[A-Za-z0-9]|\.(?!00?\b(?!\.\d))\d|-\d|-[0-9a-f]{4}")
+_OUTSIDE_A_ROW = r"(?<!\b\d{4} )(?!.{14} \d{4}\b)"  # of more groups of four
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:
     return not (_JOINED_BEFORE.match(text, start) or _JOINED_AFTER.match(text, end))
-
-
-def _outside_a_table(text: str, start: int, end: int) -> bool:
-    return _stands_alone(text, start, end) and not _IN_A_TABLE.match(text, start)
 
 
 def _group_by_group(candidate: str) -> Iterator[int]:
@@ -47,9 +59,28 @@ def _group_by_group(candidate: str) -> Iterator[int]:
         length = candidate.rfind(" ", 0, length)
 
 
-def _form(kind: str, shape: str, is_valid: Callable[[str], bool] = bool, labels: str = "") -> Rule:
-    pattern = rf"(?:^|\D|{ESCAPE})({shape})(?:\D|$)"
-    return Rule(kind, pattern, _stands_alone, is_valid, labels, essence=checks.digits)
+def _form(
+    kind: str, shape: str, is_valid: Callable[[str], bool] = bool, labels: str = "", guard: str = ""
+) -> Rule:
+    """`guard` is a look-around, which RE2 does not have."""
+    sign = rf"(?:^|\D|{ESCAPE})(?:{shape})(?:\D|$)"
+
+    def candidates(text: str) -> Iterator[Span]:
+        # RE2 is quick to pass over text, and `re` to yield many matches. No shape is open-ended, so `re`
+        # takes linear time too. It looks ahead, because a number may start inside a candidate that fails.
+        each = re.compile(rf"(?a)(?<!\d)(?=[\d(+A-Za-z]){guard}(?=({shape})(?!\d))")
+        view, position = text.encode("latin-1", "replace"), 0
+        while first := compile_latin1(sign).search(view, max(0, position - 1)):
+            start = max(position, first.start())
+            position = start + _STRETCH
+            for match in each.finditer(text, start, position + _LONGEST):
+                if match.start() < position:
+                    yield match.span(1)
+
+    is_slow = is_valid in checks.SLOW
+    return Rule(
+        kind, sign, candidates, _stands_alone, is_valid, labels, essence=checks.digits, is_slow=is_slow
+    )
 
 
 def _open_ended(rule: Rule) -> Rule:
@@ -68,6 +99,11 @@ _CARD_IN_GROUPS = "|".join(
         _groups(" -", "4", "6", "4,5"),
     )
 )
+_BRANDED_CARD_IN_GROUPS = "|".join(
+    rf"(?:4\d|5[0-5]|2[2-7]|3[04-8]|6[02-5])\d\d{gap}(?:\d{{4}}{gap}\d{{4}}{gap}\d{{4}}(?:{gap}\d{{3}})?"
+    rf"|\d{{6}}{gap}\d{{4,5}})"
+    for gap in (" ", "-", r"\.")
+)
 _US_PHONE = r"(?:1[ -]?)?\([2-9]\d\d\) ?\d{3}[ .-]\d{4}|(?:1[.-])?[2-9]\d\d(?:-\d{3}-|\.\d{3}\.)\d{4}"
 _BRAZILIAN_PHONE = r"\(0?[1-9]{2}\) ?(?:9[ .]?)?\d{4}[ -]?\d{4}|[1-9]{2}[ -](?:9 ?\d|[2-5])\d{3}-\d{4}"
 _KOREAN_OR_JAPANESE_PHONE = (
@@ -76,7 +112,7 @@ _KOREAN_OR_JAPANESE_PHONE = (
 )
 
 RULES = (
-    _open_ended(_form("card", _CARD_IN_GROUPS, checks.is_branded_card)),
+    _open_ended(_form("card", _BRANDED_CARD_IN_GROUPS, checks.is_branded_card)),
     _form("card", r"[2-6]\d{15}|3\d{13,14}", checks.is_branded_card),
     _open_ended(_form("card", rf"\d{{13,19}}|{_CARD_IN_GROUPS}", checks.is_any_card, _CARD)),
     _open_ended(
@@ -93,7 +129,7 @@ RULES = (
     _form("cnpj", r"\d\d\.?\d{3}\.?\d{3}/?\d{4}-?\d\d", labels="cnpj"),
     _form("kr_rrn", r"\d{6}(?:-| - )[1-8]\d{6}", checks.is_resident_number),
     _form("kr_rrn", r"\d{6}[ -]?\d{7}", checks.is_resident_number, _RRN),
-    replace(_form("jp_my_number", _groups(" -", "4", "4", "4"), checks.is_my_number), fits=_outside_a_table),
+    _form("jp_my_number", _groups(" -", "4", "4", "4"), checks.is_my_number, guard=_OUTSIDE_A_ROW),
     _form("jp_my_number", r"\d{4}[ -]?\d{4}[ -]?\d{4}", labels=_MY_NUMBER),
     _form("us_ssn", r"\d{3}-\d\d-\d{4}", checks.is_ssn),
     _form("us_ssn", r"\d{3}[ -]?\d\d[ -]?\d{4}", labels=_SSN),
@@ -101,4 +137,9 @@ RULES = (
     _form("phone", _US_PHONE),
     _form("phone", f"{_BRAZILIAN_PHONE}|{_KOREAN_OR_JAPANESE_PHONE}", checks.is_national_phone),
     _form("phone", r"\(?\d{2,4}\)?[ .-]?\d{3,5}[ .-]?\d{4}", checks.is_national_phone, _PHONE),
+    # Directly after its label, a number of any country will do.
+    replace(
+        _form("phone", r"\(?\d(?:(?:[ ./-]|\) ?)?\d){6,14}", checks.could_be_phone, _TELEPHONE),
+        gap=r"""(?:번호|番号|号码)?[\s"'\\]{0,3}[.:=>][\s"'\\]{0,4}|(?:\sis)?\s""",
+    ),
 )

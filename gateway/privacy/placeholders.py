@@ -1,73 +1,89 @@
 """The placeholders of one request, such as EMAIL_3f9a1c07be52: a kind, and a keyed hash as its tag.
 
 Letters, digits and underscores need no escaping in JSON, a regular expression, a shell or a URL.
+A JSON number gets a number instead, so that it keeps its type and still fits the tool's schema.
 """
 
 import hashlib
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import count
 
+from gateway.errors import TooLarge
+
+MOST_VALUES = 100_000
+
 _TAG_LENGTH = 12
-TAG = f"_[0-9a-f]{{{_TAG_LENGTH}}}"
-_TAG = re.compile(TAG)
+TAG = f"_[0-9a-fA-F]{{{_TAG_LENGTH}}}"
+_NUMBER_PREFIX = "900"  # with twelve more digits, a number that a double still holds exactly
+_TAG_OR_NUMBER = re.compile(rf"{TAG}|{_NUMBER_PREFIX}[0-9]{{12}}")
 
 
 class Placeholders:
     def __init__(self, key: bytes) -> None:
         self._hash = hashlib.blake2b(key=key, digest_size=_TAG_LENGTH // 2)
-        self._values: dict[str, str] = {}  # by placeholder
-        self._issued: dict[str, str] = {}  # placeholders, by tag
+        self._by_value: dict[str, dict[str, str]] = {}  # for each prefix
+        self._issued: dict[str, tuple[str, str]] = {}  # the prefix and the value, by tag
         self._reserved: set[str] = set()
-        self._by_stem: dict[str, list[str]] = {}
-        self._stem_prefixes: set[str] = set()
+        self._sorted: list[str] = []
         self.initials: set[str] = set()
+        self._openings: tuple[str, ...] = ()  # each prefix's starts, up to its first underscore
         self.longest = 0
 
-    def issue(self, kind: str, value: str) -> str:
-        """Return the value's placeholder. If its tag is taken, the later comer gets another."""
-        attempts = count()
-        while True:
+    def issue(self, kind: str, value: str, *, as_number: bool = False) -> str:
+        """Return the value's placeholder. If its tag is taken, the later value gets another."""
+        prefix = _NUMBER_PREFIX if as_number else f"{kind.upper()}_"
+        if (placeholders := self._by_value.get(prefix)) is None:
+            placeholders = self._by_value[prefix] = {}
+            self.initials |= {prefix[0], prefix[0].lower()}
+            word = prefix.partition("_")[0].lower()
+            self._openings += tuple(word[: length + 1] for length in range(len(word)))
+            self.longest = max(self.longest, len(prefix) + 12)
+        elif placeholder := placeholders.get(value):
+            return placeholder
+        self._check_room()
+        for attempt in count():
             keyed = self._hash.copy()
-            keyed.update(f"{kind} {next(attempts)} {value}".encode(errors="surrogatepass"))
-            tag = keyed.hexdigest()
-            placeholder = f"{kind.upper()}_{tag}"
-            if self._values.get(placeholder) == value:
-                return placeholder
+            keyed.update(f"{kind} {attempt} {value}".encode(errors="surrogatepass"))
+            tag = f"{int.from_bytes(keyed.digest()) % 10**12:012}" if as_number else keyed.hexdigest()
             if tag not in self._issued and tag not in self._reserved:
-                self._issued[tag], self._values[placeholder] = placeholder, value
-                self._index(placeholder)
-                return placeholder
+                break
+        self._issued[tag] = prefix, value
+        placeholders[value] = placeholder = prefix + tag
+        return placeholder
 
     def protect(self, tag: str) -> str:
         """Return what to send for a tag in the client's own text, so that it comes back as it was."""
-        if tag in self._issued:
+        if tag.lower() in self._issued:
             return self.issue("text", tag)
-        self._reserved.add(tag)
+        if len(self._reserved) < MOST_VALUES:  # past that, only chance could make a later tag equal this one
+            self._reserved.add(tag.lower())
         return tag
 
+    def _check_room(self) -> None:
+        if len(self._issued) >= MOST_VALUES:
+            raise TooLarge(f"The request holds more than {MOST_VALUES:,} different values to mask.")
+
+    def may_be_in(self, text: str) -> bool:
+        """Whether the text may hold a placeholder, or end in the start of one. Most of a reply does not."""
+        return "_" in text or _NUMBER_PREFIX in text or text.lower().endswith(self._openings)
+
     def find(self, text: str) -> Iterator[tuple[int, int, str]]:
-        """Yield the start, end and value of each issued placeholder in the text."""
-        for tag in _TAG.finditer(text):
-            placeholder = self._issued.get(tag[0][1:])
-            if placeholder and text.endswith(placeholder, 0, tag.end()):
-                yield tag.end() - len(placeholder), tag.end(), self._values[placeholder]
+        """Yield the start, end and value of each issued placeholder in the text, in any letter case."""
+        position = covered = 0
+        while match := _TAG_OR_NUMBER.search(text, position):
+            end, position = match.end(), match.start() + 1
+            if issued := self._issued.get(match[0][-12:].lower()):
+                prefix, value = issued
+                start = end - 12 - len(prefix)
+                if start >= covered and text[start : end - 12].upper() == prefix:
+                    yield start, end, value
+                    position = covered = end
 
     def any_starts_with(self, text: str) -> bool:
-        if text in self._stem_prefixes:
-            return True
-        return any(placeholder.startswith(text) for placeholder in self._by_stem.get(_stem(text), ()))
-
-    def _index(self, placeholder: str) -> None:
-        stem = _stem(placeholder)
-        if stem not in self._by_stem:
-            self._by_stem[stem] = []
-            self._stem_prefixes.update(stem[:length] for length in range(1, len(stem)))
-            self.initials.add(stem[0])
-            self.longest = max(self.longest, len(placeholder))
-        self._by_stem[stem].append(placeholder)
-
-
-def _stem(placeholder: str) -> str:
-    """The kind and the start of the tag: few placeholders share one, however many there are."""
-    return placeholder[: placeholder.rfind("_") + 4]
+        if len(self._sorted) != len(self._issued):
+            self._sorted = sorted(prefix.lower() + tag for tag, (prefix, _) in self._issued.items())
+        text = text.lower()
+        index = bisect_left(self._sorted, text)
+        return index < len(self._sorted) and self._sorted[index].startswith(text)

@@ -6,6 +6,7 @@ placeholder however the file is shown, and an edit that quotes it still applies.
 
 from collections.abc import Iterator
 
+from gateway.concurrency.fairness import checkpoint
 from gateway.privacy.engine import compile_latin1
 
 HEADER = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
@@ -13,7 +14,7 @@ SAMPLE = 16  # characters by which a line is recognised when it turns up without
 RUN = rf"[A-Za-z0-9+/]{{{SAMPLE},}}=*"
 
 _MARGIN = r"(?:[^A-Za-z0-9+/]|\+\s|\S*\d[\t?:|-])+?"  # ? is any character beyond Latin-1, such as an arrow
-_LINE_END = r"""$|["'`]|\.\.\.|\?(?:[\s?]|$)| *(?:[\r\n\[]|-----END)"""
+_LINE_END = r"""$|["'`\x00]|\.\.\.|\?(?:[\s?]|$)| *(?:[\r\n\[]|-----END)"""
 _WHOLE_LINE = rf"{_MARGIN}([+/]*[A-Za-z0-9][A-Za-z0-9+/]*=*)(?:{_LINE_END})"
 _LONG_RUN_OR_FOOTER = r"[A-Za-z0-9+/]{40}|-----(?:END|BEGIN)"
 _REACH = 300  # from one line to the next, past a file name or the headers of an encrypted key
@@ -23,8 +24,10 @@ def find_lines(view: bytes) -> Iterator[tuple[int, int, bool]]:
     """Yield each line's start and end, and whether it is the first of its block."""
     position = 0
     while header := compile_latin1(HEADER).search(view, position):
+        checkpoint()
         position = header.end()
         while line := _next_line(view, position):
+            checkpoint()
             start, end = line
             is_first, is_last = position == header.end(), end - start < SAMPLE
             if not (is_first and is_last):  # a word after a header that code merely mentions
@@ -47,6 +50,7 @@ def _next_line(view: bytes, position: int) -> tuple[int, int] | None:
 def find_repeats(view: bytes, samples: set[bytes]) -> Iterator[tuple[int, int]]:
     """Yield the runs of base64 that hold the start of a line seen before."""
     for run in compile_latin1(RUN).finditer(view):
+        checkpoint()
         start, end = run.span()
         if any(view[at : at + SAMPLE] in samples for at in range(start, end - SAMPLE + 1)):
             yield start, end

@@ -15,7 +15,7 @@ class Restorer:
 
     def feed(self, text: str) -> str:
         """Return what is ready to leave; only the possible start of a placeholder is held back."""
-        if not self._held and self._initials.isdisjoint(text):
+        if not self._held and not self._placeholders.may_be_in(text):
             return text
         text = self._held + text
         ready: list[str] = []

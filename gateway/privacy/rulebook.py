@@ -3,31 +3,52 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from gateway.privacy import api_keys, emails, folding, numbers, placeholders, private_keys
+from gateway.privacy import (
+    api_keys,
+    assignments,
+    emails,
+    folding,
+    numbers,
+    placeholders,
+    private_keys,
+    tables,
+)
 from gateway.privacy.engine import compile_set
+from gateway.privacy.places import PLACES
+from gateway.privacy.rule import label_pattern
 
 
 class Rulebook:
     def __init__(self, off: Collection[str], custom: Mapping[str, Any]) -> None:
+        self.off = off
         # Where two findings cover the same text, the earlier one here names the kind.
         self.custom = {kind: regexp for kind, regexp in custom.items() if kind not in off}
         self.rules = [
             rule for rule in (*api_keys.RULES, *emails.RULES, *numbers.RULES) if rule.kind not in off
         ]
+        self.places = () if "secret" in off else PLACES
 
-        signs = {sign: sign for sign in (folding.WIDE, placeholders.TAG)}
-        signs |= {regexp.pattern: regexp.pattern for regexp in self.custom.values()}
-        signs |= {rule.pattern: rule.pattern for rule in self.rules}
+        enough = [folding.WIDE, placeholders.TAG, tables.SIGN]
+        enough += [regexp.pattern for regexp in self.custom.values()]
+        enough += [rule.sign for rule in self.rules if not rule.labels]
+        enough += [place.sign for place in self.places]
         if "private_key" not in off:
-            signs[private_keys.HEADER] = private_keys.HEADER
-        self._first_label = len(signs)
-        signs |= {rule.labels: f"{rule.label_pattern}(?:[^a-z]|$)" for rule in self.rules if rule.labels}
+            enough.append(private_keys.HEADER)
+        if "secret" not in off:
+            enough.append(assignments.SIGN)
+        self._enough = frozenset(enough)
+        self._labelled = [(rule.sign, rule.labels) for rule in self.rules if rule.labels]
+        signs = {sign: sign for sign in (*enough, *(sign for sign, _ in self._labelled))}
+        signs |= {labels: f"{label_pattern(labels)}(?:[^a-z]|$)" for _, labels in self._labelled}
         self._signs = list(signs)
         self._match = compile_set(signs.values())
 
-    def signs_in(self, text: bytes) -> Collection[str]:
-        """The patterns and labels that occur somewhere in the text. Most text has none."""
-        indexes = self._match(text)
-        if not indexes or min(indexes) >= self._first_label:  # a label alone hides nothing
+    def signs_in(self, text: bytes, labels_met: Collection[str]) -> Collection[str]:
+        """The signs and labels in the text, or none if they call for no closer look. Most text has none."""
+        if not (indexes := self._match(text)):
             return ()
-        return {self._signs[index] for index in indexes}
+        signs = {self._signs[index] for index in indexes}
+        signs.update(labels_met)
+        if self._enough.isdisjoint(signs) and not any(map(signs.issuperset, self._labelled)):
+            return ()
+        return signs

@@ -17,6 +17,12 @@ DISTINCTIVE = [
     ("email", "joão@example.com.py"),
     ("email", "ana%40example.com"),
     ("email", "ａｎａ＠ｅｘａｍｐｌｅ．ｃｏｍ"),
+    ("email", "ana@example.sh"),
+    ("email", "ana@corp.md"),
+    ("email", "иван@example.com"),
+    ("email", "почта@пример.рф"),
+    ("email", "łukasz@example.pl"),
+    ("api_key", "sk-" + "gw-" + "aB3_" * 10),
     ("phone", "+44 20 7946 0958"),
     ("phone", "+14155552671"),
     ("phone", "+1 (555) 123-4567"),
@@ -65,6 +71,8 @@ SETTINGS = [
     r"a\n{}\tb",
     r"\u003c{}\u003e",
     "\x1b[1m{}\x1b[0m",
+    "\x1b[01;31m\x1b[K{}\x1b[m",
+    r"\033[32m{}\e[0m",
 ]
 
 
@@ -133,6 +141,9 @@ def test_ordinary_code_is_left_alone(send, code):
         (f"2024 {CARD} 123", "2024 CARD 123"),
         (f"{CARD} {CARD}", "CARD CARD"),
         ("+1 415 555 2671 2024", "PHONE 2024"),
+        (CARD.replace(" ", "") + ".0,12.5", "CARD.0,12.5"),
+        ("連絡は 田中@example.jp まで", "連絡は EMAIL まで"),
+        ("Tel: 020 7946 0958", "Tel: PHONE"),
         ("415-555-2671x12", "PHONEx12"),
         ("BE31 4354 1116 1155 EUR", "IBAN EUR"),
         ("b'ana@example.com'", "b'EMAIL'"),

@@ -2,6 +2,7 @@ import copy
 import json
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
@@ -10,6 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.apis.chat.layout import LAYOUT, MESSAGE
+from gateway.concurrency.fairness import FairScheduler
+from gateway.errors import TooLarge
 from gateway.privacy import Masker
 
 ADDRESS = "ana@example.com"
@@ -82,12 +85,21 @@ def test_structure_and_payloads_are_left_alone():
 def test_arguments_keep_their_numbers_order_and_spelling(masker, send):
     frame = '{"z": 1.10, "big": %s, "q": "\\"\\u00e9\\\\", "card": %s, "to": "%s", "half": "\\ud83d"}'
     masked = mask_arguments(masker, frame % ("9" * 5000, CARD, "ana\\u0040example.com"))
-    assert masked == frame % ("9" * 5000, f'"{send(CARD).sent}"', send(ADDRESS).sent)
+    stand_in = mask_arguments(masker, f"[{CARD}]").strip("[]")
+    assert stand_in.isdigit() and stand_in != CARD
+    assert masked == frame % ("9" * 5000, stand_in, send(ADDRESS).sent)
 
 
 def test_a_key_in_arguments_labels_its_value(masker, send):
     placeholder = send("SSN 536904399").sent.removeprefix("SSN ")
-    assert json.loads(mask_arguments(masker, '{"ssn":536904399}')) == {"ssn": placeholder}
+    assert json.loads(mask_arguments(masker, '{"ssn":"536904399"}')) == {"ssn": placeholder}
+
+
+def test_a_number_in_a_tools_json_stays_a_number_and_an_id_is_no_phone(masker, send):
+    text = '{"call_id": 2155550101, "phone": 2155550102}'
+    call_id, phone = json.loads(send(text).sent).values()
+    assert (call_id, type(phone), phone != 2155550102) == (2155550101, int, True)
+    assert mask_arguments(masker, text) == send(text).sent
 
 
 def test_arguments_that_are_not_json_are_masked_as_text(masker, send):
@@ -175,3 +187,69 @@ def test_a_gateway_that_masks_nothing_loads_no_heavy_library():
     code = "import sys, gateway.privacy; gateway.privacy.Masker(b''); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"re2", "stdnum", "phonenumbers"} & set(loaded.split())
+
+
+TEXTS = st.sampled_from(
+    [
+        "order 536904399 token: str",
+        "SSN 536904399",
+        "key = 1; q7ZkP2mXw9RtLb4N",
+        "DB_PASSWORD=q7ZkP2mXw9RtLb4N",
+        "id,name,phone\n1,Ana,07700900123",
+        "id,name,phone",
+        "2,Bo,07700900124",
+        "CREATE TABLE t (id int, phone text);",
+        "INSERT INTO t VALUES (3, '07700900125');",
+    ]
+)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=30)
+@given(st.lists(st.lists(TEXTS, max_size=4), min_size=2, max_size=4))
+def test_what_a_masker_remembers_changes_no_result(conversations):
+    shared = Masker(b"secret")
+    for texts in conversations:
+        body = {"messages": [{"content": text} for text in texts]}
+        assert shared.begin("acme").mask(body, LAYOUT) == Masker(b"secret").begin("acme").mask(body, LAYOUT)
+
+
+def test_a_clean_text_is_read_once_for_each_organisation(monkeypatch):
+    masker, reads = Masker(b"secret"), []
+    monkeypatch.setattr("gateway.privacy.assignments.find", lambda text: reads.append(text) or ())
+    for organisation in ("acme", "acme", "other"):
+        masker.begin(organisation).mask_text("token: str")
+    assert len(reads) == 2
+
+
+@pytest.mark.parametrize("undecoded", [False, True])
+def test_long_wide_text_is_masked_without_a_wide_copy(masker, send, undecoded):
+    def text(address):
+        return f'😀 "é"\\\n{address} ' + ("😀 \\ plain\n" + " " * 90) * 20_000 + address
+
+    content = msgspec.Raw(json.dumps(text(ADDRESS)).encode()) if undecoded else text(ADDRESS)
+    expected = text(send(ADDRESS).sent)
+    tracemalloc.start()
+    masked = masker.begin("acme").mask({"messages": [{"content": content}]}, LAYOUT)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert json.loads(bytes(masked["messages"][0]["content"])) == expected
+    assert peak < 3 * len(expected)
+
+
+@pytest.mark.parametrize(
+    ("limit", "message"),
+    [("placeholders.MOST_VALUES", "9 different"), ("texts.MOST_FINDINGS", "9 occurrences")],
+)
+def test_too_much_to_mask_is_refused(send, monkeypatch, limit, message):
+    monkeypatch.setattr(f"gateway.privacy.{limit}", 9)
+    assert send(" ".join(f"a{n}@example.com" for n in range(9))).counts == {"email": 9}
+    with pytest.raises(TooLarge, match=message):
+        send(" ".join(f"a{n}@example.com" for n in range(10)))
+
+
+def test_masking_stops_when_nobody_waits_for_it(send):
+    def check_wanted():
+        raise ConnectionError
+
+    with FairScheduler().working("acme", check_wanted), pytest.raises(ConnectionError):
+        send("4123 " * 1_000_000)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bench.masking import Identifiers, secret_parts
+from bench.masking.identifiers import Identifiers, secret_parts
 from gateway.apis.chat.layout import LAYOUT
 from gateway.privacy import KINDS, Masker
 from gateway.privacy.placeholders import Placeholders
@@ -99,3 +99,48 @@ def test_values_are_escaped_in_arguments(send):
     exchange = send(value, masker=Masker(b"secret", patterns={"password": "pw<[^>]+>"}))
     assert exchange.counts == {"password": 1}
     assert json.loads(exchange.restore(json.dumps(exchange.sent), json=True)) == value
+
+
+@pytest.mark.parametrize("change", [str.lower, str.upper, str.swapcase, str.title])
+def test_a_placeholder_is_restored_in_any_letter_case(send, change):
+    exchange = send(ADDRESS)
+    assert exchange.restore(change(exchange.sent)) == ADDRESS
+    text = f"{ADDRESS} {change(exchange.sent)}"
+    assert send(text).restore(send(text).sent) == text
+
+
+NUMBERS = st.sampled_from([2155550102, 536904399, 4111111111111111, 4111111111111111.0, -4111111111111111])
+STRINGS = st.lists(
+    st.sampled_from([ADDRESS, "2155550102", "password=", "q7Zk\\P2mX", "phone,ssn\n", '"phone": 2155550102}'])
+    | st.sampled_from(' "\\\n\x1e,😀\ud83d')
+    | st.text(max_size=3),
+    max_size=5,
+).map("".join)
+KEYS = st.sampled_from(["phone", "ssn", "password", "card", "call_id"]) | STRINGS
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | NUMBERS
+    | STRINGS,
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(KEYS, inner, max_size=4),
+    max_leaves=8,
+)
+
+
+@settings(quick, max_examples=200)
+@given(st.dictionaries(KEYS, VALUES, max_size=4), st.booleans(), st.integers(1, 30))
+def test_arguments_built_from_masked_input_return_equal_with_their_types(masker, arguments, ascii_only, size):
+    def types(value):
+        if isinstance(value, dict | list):
+            return [types(each) for each in (value.values() if isinstance(value, dict) else value)]
+        return "number" if type(value) in (int, float) else type(value)
+
+    masking, written = masker.begin("acme"), json.dumps(arguments, ensure_ascii=ascii_only)
+    body = masking.mask({"messages": [{"function_call": {"arguments": written}}]}, LAYOUT)
+    seen = json.loads(body["messages"][0]["function_call"]["arguments"])
+    assert types(seen) == types(arguments)
+    restorer = masking.restorer(json=True)
+    returned = "".join(map(restorer.feed, in_pieces(json.dumps(seen), size))) + restorer.flush()
+    assert json.dumps(json.loads(returned)) == json.dumps(arguments)

@@ -1,0 +1,115 @@
+"""Secrets that no name announces, but that stand where only a secret would, such as in a URL."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from gateway.concurrency.fairness import checkpoint
+from gateway.privacy.credentials import Promise, is_secret, is_stand_in, is_wording, looks_generated
+from gateway.privacy.folding import LINE_MARGIN
+from gateway.privacy.rule import Span
+
+
+class Place(NamedTuple):
+    sign: str  # RE2. It must also match the text as it is written inside JSON.
+    pattern: str  # its last matching group is the value
+    accepts: Callable[[str], bool]
+    each: str = ""  # if given, the value is a list, and this pattern finds its secrets
+
+    def find(self, text: str) -> Iterator[Span]:
+        checkpoint()
+        for match in re.finditer(self.pattern, text):
+            span = match.span(match.lastindex or 0)
+            for found in re.compile(self.each).finditer(text, *span) if self.each else (match,):
+                checkpoint()
+                if self.accepts(found[group := found.lastindex or 0]):
+                    yield found.span(group)
+
+
+def _is_password(value: str) -> bool:
+    return is_secret(value, Promise.PASSWORD)
+
+
+def _is_token(value: str) -> bool:
+    return is_secret(value, Promise.TOKEN)
+
+
+def _is_credential(value: str) -> bool:
+    return not is_stand_in(value) and (_is_token(value) or (len(value) >= 8 and not is_wording(value)))
+
+
+_ARGUMENT = r"""(?:'([^'\n\x1e]{1,256})'|"([^"\n\x1e]{1,256})"|([^\s\0"'`-][^\s\0"'`]*))"""
+_OPTIONS = r"(?:[ ]+(?:\\ ?\n\s*)?[^\s|;&]{1,120}+){0,12}?[ ]+"
+_IN_URL = r"""[^\s\0/"'`<>]"""
+_JOIN = r"""[\\"'\x1e\]]{0,4}[ \t\0]*+(?::|=>?|,)?[ \t\0]*+[\\"'`\x1e\[]{0,4}"""
+_INDENTED_LINE = rf"\n{LINE_MARGIN}[ ][ ][^\n\x1e]*+"
+
+PLACES = (
+    # A password may hold an @ or a slash that nobody escaped. A port is no password.
+    Place(
+        r"://[^\s/]*:\S+@",
+        rf"""://[^\s/:"'`<>]{{0,128}}+:(?!\d+[/?])({_IN_URL}{{1,512}}|[^\s\0@:"'`<>]{{1,128}}+)@(?=[\w\[${{/<%])""",
+        lambda value: _is_password(value) or (value.isalnum() and value.lower() != "x" * len(value)),
+    ),
+    Place(r"://[\w-]+(?::x-oauth-basic|:)?@", r"://([\w-]{16,256}+)(?::x-oauth-basic|:)?@", looks_generated),
+    Place(r"@(?:tcp|unix)\(", r":([^\s:\"'`]{1,128})@(?:tcp|unix)\(", _is_password),  # Go's MySQL driver
+    Place("jdbc:oracle", r"jdbc:oracle:\w+:\w+/([^\s@]{1,128})@", _is_password),
+    Place(
+        r"hooks\.slack\.com|/api/webhooks/|\.webhook\.office\.com|hooks\.zapier\.com|telegram\.org/bot",
+        r"(?:hooks\.slack\.com/\w+/|discord(?:app)?\.com/api/webhooks/|\.webhook\.office\.com/\w+/"
+        r"|hooks\.zapier\.com/hooks/catch/|telegram\.org/bot(?=\d))([\w/@:-]{12,})",
+        _is_credential,
+    ),
+    Place(
+        "(?i:authorization)",
+        rf"(?:uthorization|UTHORIZATION)(?![\w.-]){_JOIN}(?:[A-Za-z-]{{3,16}} +|(?<![,\s].)(?<!, ))"
+        r"([\w.~+/=:|-]{6,})(?![\w(\[])",
+        lambda value: _is_credential(value) and (looks_generated(value) or "." not in value),
+    ),
+    Place("(?:[Bb]earer|Basic) ", r"(?:[Bb]earer|Basic) +([\w.~+/=|-]{12,})", looks_generated),
+    Place(
+        r"(?i:cookie)[^=\n]*=|curl .*-b ",
+        rf"""(?:(?:[Cc]ookie|COOKIE)s?{_JOIN}| -b ["'])([\w.-]{{1,80}}=[^\n\x1e'`]*)""",
+        _is_token,
+        each=r"""(?i)(?<!expires)(?<!domain)(?<!path)(?<!max-age)(?<!samesite)=\\?"?([^\s\0;"\\,]+)""",
+    ),
+    Place(
+        r"curl |http ",
+        rf"""(?:curl|http){_OPTIONS}(?:-u|--user|-a)[ =]?["']?[^\s:]{{0,80}}:([^\s\0"'`]+)""",
+        _is_password,
+    ),
+    Place("mysql|mariadb", rf"(?:mysql|mariadb)\w{{0,8}}{_OPTIONS}-p{_ARGUMENT}", _is_password),
+    Place(
+        "sshpass |login |mongo|redis-cli |sqlcmd |ldap",
+        rf"(?:sshpass +-p|(?:(?:docker|podman|az|oc|registry) login|mongo(?:sh|dump|restore)?){_OPTIONS}-p"
+        rf"|redis-cli{_OPTIONS}-a|sqlcmd{_OPTIONS}-P|ldap(?:search|add|modify){_OPTIONS}-w) ?{_ARGUMENT}",
+        _is_password,
+    ),
+    Place(
+        "(?i:identified )",
+        rf"(?:IDENTIFIED|identified) (?i:(?:with \w+ )?by) {_ARGUMENT}(?<=['\"])",
+        _is_password,
+    ),
+    Place(
+        r"(?i:auth)\w*[ =(]+[\\\"']|\.login\(|Credentials?\(",
+        r"""(?:auth ?= ?|Auth|\.login|Credentials?)\(["'][^"'\n]{1,80}["'], ?["']([^"'\n\x1e]+)["']\)""",
+        _is_password,
+    ),
+    Place(r":(?:[56]43\d|\*):", r":(?:[56]43\d|\*):[\w*-]+:[\w*.@-]+:([^\s\0*]\S*)", _is_password),  # .pgpass
+    # A password's hash, as in .htpasswd, can be cracked.
+    Place(
+        r"\$(?:2[aby]|apr1|[156y]|argon2i?d?)\$",
+        r"\$(?:2[aby]|apr1|[156y]|argon2i?d?)\$[\w./$=,+]{20,}",
+        bool,
+    ),
+    # Each value of a Kubernetes Secret, whatever its name. `kubectl get` prints the data before the kind.
+    Place(
+        "kind: Secret",
+        r"kind: Secret\b(?:(?!kind: )[^\x1e]){0,2000}?(?<![\w-])(?:stringD|d)ata:[ \r]*"
+        rf"((?:{_INDENTED_LINE})++)"
+        rf"|data:[ \r]*((?:\n{LINE_MARGIN}[ ]+[\w.-]+: [\w+/=]++[ \r]*+){{1,64}}+)"
+        rf"\n{LINE_MARGIN} *kind: Secret\b",
+        _is_password,
+        each=rf"""\n{LINE_MARGIN}[^\n:]*: +["']?([^\s"'|>][^\s"']*)""",
+    ),
+)

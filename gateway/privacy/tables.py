@@ -1,0 +1,297 @@
+"""Tables, in which a header labels its whole column: CSV, Markdown, a database client's output and SQL."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+
+from cachetools.func import lru_cache
+
+from gateway.concurrency.fairness import checkpoint
+from gateway.privacy import checks
+from gateway.privacy.credentials import Promise, is_secret, is_wording, looks_generated, promise_of
+from gateway.privacy.folding import LINE_MARGIN
+from gateway.privacy.numbers import COLUMNS
+
+_SECRET_WORDS = "password|passwd|pwd|secret|token|api[ _-]?key|senha"
+_LABELS = "|".join((*(labels for labels, _ in COLUMNS.values()), _SECRET_WORDS))
+# RE2: a label that ends a cell.
+SIGN = (
+    rf"(?:(?:^|[^a-z]|\\[nt])(?i:{_LABELS})|(?i:phone|mobile|card|password))"
+    r"(?:[ _-]?(?i:number|num|no|hash|home|work|primary|digest)|[^\x00-\x7f]+|s| ?\d| #| ?\(\w+\))?"
+    r"(?:[\"'`*\]. ]*(?:[,;|:)\t\r\n\\\x1b\x1e^~│]|  )|[\"`] | (?i:varchar|text|char|bigint|decimal))"
+)
+
+_LABEL = re.compile(_LABELS)
+_WORDS = re.compile(r"[A-Z]+(?![^\W\dA-Z_])|[^\W\d_][^\W\dA-Z_]*")
+_ABOUT = re.compile(r"\b(?:(?<!tax )id|count|type|date|at|time|amount|total|price|verified|ts)\Z")
+_HEADING = re.compile(
+    r"""[\s\0"'`*\[\ufeff]*(?:[^\W\d]"""
+    r"""(?: ?\([\w %$]+\)|[\w #/%$?-]|\.(?!\w+\.)){0,48}+|#|\d{4})?[\s\0"'`*\]]*"""
+)
+_NOT_IN_A_HEADER = re.compile(r"[={}<>+!]|\w: ")
+_MARGIN = re.compile(rf"{LINE_MARGIN}")
+_RULE_LINE = re.compile(r"[\s|+:=─-╿-]+")
+_NUMBER = re.compile(r"(\+?\(?\d[\d ()./-]*?\d)(?:\.00?| ?(?:x|ext\.?) ?\d+)?")
+_CODE = re.compile(r"[(\[]|\w\.[A-Za-z_]")
+_PADDING = " \t\r\0\"'`\\[]"
+_SEPARATORS = ("|", "│", "\t", ";", ",", ":", "^", "~")
+_ALIGNED = "  "  # in place of a separator: columns are set apart by runs of spaces
+_ALIGNED_CELL = re.compile(r"\S+(?: \S+)*")
+
+_NAME = r"[\w.`\"\[\]]{1,128}+"
+_STATEMENT = re.compile(
+    rf"(?:insert (?:ignore |or \w+ )?into|replace into)\s+(?P<into>{_NAME})\s*"
+    r"(?:\((?P<names>[^()]{1,4000}+)\))?[\s\d→]*values"
+    rf"|copy {_NAME} \((?P<copied>[^()]{{1,4000}}+)\) from stdin;"
+    rf"|create table (?:if not exists )?(?P<created>{_NAME})\s*\((?P<definitions>[^;]{{1,8000}}+)"
+)
+_SQL_STRING = r"'(?:[^'\\]|\\.|'')*+'"
+_SQL_VALUE = rf"""(?:[^,()'"]++|{_SQL_STRING}|"[^"]*+"|\((?:[^()']++|{_SQL_STRING})*+\))++"""
+_SQL_VALUES = re.compile(_SQL_VALUE, re.DOTALL)
+_SQL_ROW = re.compile(rf"[\s,\d→]*+\(((?:{_SQL_VALUE},?)++)\)", re.DOTALL)
+_SQL_NAME = re.compile(r"[^\W\d]\w*")
+_MOST_TABLES = 64
+
+Cell = tuple[int, int, str]  # start, end and kind
+
+
+@lru_cache(4096)
+def _kind_of(heading: str) -> str:
+    heading = heading.strip(_PADDING + "*")
+    words = " ".join(_WORDS.findall(heading)).lower()
+    if _ABOUT.search(words) or words.count(" ") > 3:
+        return ""
+    for kind, (labels, _) in COLUMNS.items():
+        if re.search(rf"(?<![a-z])(?:{labels})(?:number|num|no)?s?(?![a-z])", words):
+            return kind
+    promise = promise_of(heading)
+    return "password" if promise is Promise.PASSWORD else "token" if promise is Promise.TOKEN else ""
+
+
+def _columns(headings: list[str]) -> dict[int, str]:
+    return {index: kind for index, heading in enumerate(headings[:512]) if (kind := _kind_of(heading[-80:]))}
+
+
+def _split(line: str, separator: str) -> list[str]:
+    pieces = line.split(separator)
+    if '"' not in line:
+        return pieces
+    cells: list[str] = []
+    is_open = False
+    for piece in pieces:
+        if is_open:
+            cells[-1] += separator + piece
+        else:
+            cells.append(piece)
+        if piece.count('"') % 2 and (is_open or piece.lstrip(" \\").startswith('"')):
+            is_open = not is_open
+    return cells
+
+
+@dataclass
+class _Table:
+    separator: str
+    width: int
+    columns: dict[int, str]  # the kind in each labelled column
+    has_margin: bool = False
+    spans: list[tuple[int, int]] = field(default_factory=list)  # of the headings, if they are aligned
+    is_data: bool = True  # False for what could as well be a list of names in code
+    header: str = ""
+    is_unbroken: bool = True  # whether every line since the header has been a row
+
+
+def _header(line: str) -> _Table | None:
+    margin = _margin(line)
+    line = line[margin:]
+    if _NOT_IN_A_HEADER.search(line):
+        return None
+    separator = max(_SEPARATORS, key=line.count)
+    spans = []
+    if separator in line:
+        headings = _split(line, separator)
+    else:
+        spans = [cell.span() for cell in _ALIGNED_CELL.finditer(line)]
+        separator, headings = _ALIGNED, [line[start:end] for start, end in spans]
+    named = sum(1 for heading in headings if heading.strip())
+    if (named < 2 and separator not in (_ALIGNED, "|", "│")) or not all(map(_HEADING.fullmatch, headings)):
+        return None
+    if not (columns := _columns(headings)):
+        return None
+    is_data = named > 1 and separator in ",;\t|" and f"{separator} " not in line and not line[0].isspace()
+    if named < 2 or separator == ":":
+        columns = {index: kind for index, kind in columns.items() if kind in COLUMNS}
+    return _Table(separator, len(headings), columns, margin > 0, spans, is_data) if columns else None
+
+
+def _margin(line: str) -> int:
+    margin = _MARGIN.match(line)
+    return margin.end() if margin else 0
+
+
+class Tables:
+    """Reads the windows of a request's texts in order. A table goes on from one window into the next."""
+
+    def __init__(self, off: Collection[str]) -> None:
+        self._off = off
+        self._table: _Table | None = None
+        self._kept: _Table | None = None  # the last one that held identifiers
+        self._no_header = ""  # the last line that had a label but was no header
+        self._insert: dict[int, str] = {}
+        self._created: dict[str, dict[int, str]] = {}
+        # Where the last row read starts, counted back from the end of the last window.
+        self._resume_rows = self._resume_insert = 0
+        self.changes = 0  # how often a table's definition has been remembered
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._table or self._insert or self._created)
+
+    def end_text(self) -> None:
+        """A long file is read in parts, so a table that held identifiers may go on in a later message."""
+        self._insert, self._resume_rows, self._resume_insert = {}, 0, 0
+        self._table = self._kept
+
+    def find(self, text: str, lower: str, start: int, end: int) -> Iterator[Cell]:
+        """Read the rows that touch text[start:end]."""
+        if self._insert or "into" in lower or "create table" in lower:
+            yield from self._statements(text, lower, start, end)
+        position = max(0, start - self._resume_rows) if self._table else text.rfind("\n", 0, start) + 1
+        label = _LABEL.search(lower, position)
+        while position < end and (self._table or label):
+            checkpoint()
+            if label and not self._table:
+                position = max(position, text.rfind("\n", position, label.start()) + 1)
+            self._resume_rows = end - position
+            line = self._line(text, position)
+            line_end = position + len(line)
+            if label and label.start() < line_end:
+                label = _LABEL.search(lower, line_end)
+                if self._read_header(line, lower[position:line_end]):
+                    position = line_end + 1
+                    continue
+            if self._table:
+                yield from self._row(self._table, line, position)
+            position = line_end + 1
+
+    def _line(self, text: str, start: int) -> str:
+        end = text.find("\n", start)
+        line = text[start:] if end < 0 else text[start:end]
+        if end >= 0 and self._table and self._table.is_data and line.count('"') % 2:
+            # A quoted cell may hold line breaks.
+            closing = text.find('"', end, end + 1000)
+            if closing > 0 and text[closing + 1 : closing + 2] in (self._table.separator, "\n", "\r"):
+                end = text.find("\n", closing)
+                return text[start:] if end < 0 else text[start:end]
+        return line
+
+    def _read_header(self, line: str, lower: str) -> bool:
+        if "copy " in lower and (statement := _STATEMENT.search(lower)) and statement["copied"]:
+            names = statement["copied"].split(",")
+            self._table = _Table("\t", len(names), _columns(names), _margin(line) > 0, header=line)
+            return True
+        table = self._table if self._table and self._table.is_unbroken else None
+        if table and line == table.header:
+            return True
+        if line == self._no_header:
+            return False
+        if len(line) > 8192 or not (header := _header(line)):
+            self._no_header = line
+            return False
+        if table and table.is_data and (table.separator, table.width) == (header.separator, header.width):
+            return False  # a row with a cell such as "mobile"
+        self._table, header.header = header, line
+        return True
+
+    def _row(self, table: _Table, line: str, position: int) -> Iterator[Cell]:
+        if table.has_margin:
+            margin = _margin(line)
+            line, position = line[margin:], position + margin
+        if _RULE_LINE.fullmatch(line) and line.strip():
+            table.is_data = True
+            return
+        if table.separator == _ALIGNED:
+            found = list(_ALIGNED_CELL.finditer(line))
+            cells = [
+                (position + cell.start(), cell[0], kind)
+                for index, kind in table.columns.items()
+                for cell in found
+                if cell.start() < table.spans[index][1] and cell.end() > table.spans[index][0]
+            ]
+            is_row, is_whole = bool(found), len(found) == table.width
+        else:
+            pieces = _split(line, table.separator)
+            is_row, is_whole = len(pieces) > 1, len(pieces) == table.width
+            cells = [
+                (position + sum(map(len, pieces[:index])) + index, pieces[index], kind)
+                for index, kind in table.columns.items()
+                if index < len(pieces)
+            ]
+        if not (is_row if table.is_data else is_whole):
+            table.is_unbroken = False
+            if not table.is_data:
+                self._table = self._kept
+        if is_whole or table.is_unbroken:
+            for start, cell, kind in cells:
+                if value := self._value(cell, start, kind, table.is_data and is_whole and table.is_unbroken):
+                    if kind in COLUMNS and table.width > 2 and table.is_data and table.is_unbroken:
+                        self._keep(table)
+                    yield value
+
+    def _keep(self, table: _Table) -> None:
+        if not self._kept or self._kept.header != table.header:
+            columns = {index: kind for index, kind in table.columns.items() if kind in COLUMNS}
+            self._kept = replace(table, columns=columns, is_unbroken=False)
+
+    def _statements(self, text: str, lower: str, start: int, end: int) -> Iterator[Cell]:
+        position = max(0, start - (self._resume_insert if self._insert else 4096))
+        while position < end:
+            checkpoint()
+            if self._insert and (row := _SQL_ROW.match(text, position)):
+                self._resume_insert, position = end - position, row.end()
+                for index, cell in enumerate(_SQL_VALUES.finditer(text, *row.span(1))):
+                    if kind := self._insert.get(index):
+                        quote = cell[0].find("'")
+                        literal = cell[0][quote : cell[0].rfind("'")] if quote >= 0 else cell[0]
+                        if value := self._value(literal, cell.start() + max(quote, 0), kind, quote >= 0):
+                            yield value
+                continue
+            self._insert = {}
+            if not (statement := _STATEMENT.search(lower, position)) or statement.start() >= end:
+                return
+            position = statement.end()
+            if statement["created"]:
+                position = self._remember(statement)
+            elif statement["names"]:
+                self._insert = _columns(_first_names(statement["names"]))
+            elif statement["into"]:
+                self._insert = self._created.get(statement["into"].strip('`"[]'), {})
+            self._resume_insert = end - position
+
+    def _remember(self, statement: re.Match[str]) -> int:
+        """A dump names its columns only where it creates the table."""
+        definitions = statement["definitions"].partition("insert ")[0]
+        columns = _columns(_first_names(re.sub(r"\([^()]*\)", "", definitions)))
+        if columns and len(self._created) < _MOST_TABLES:
+            self._created[statement["created"].strip('`"[]')] = columns
+            self.changes += 1
+        return statement.start("definitions") + len(definitions)
+
+    def _value(self, cell: str, start: int, kind: str, is_data: bool) -> Cell | None:
+        value = cell.strip(_PADDING)
+        start += cell.find(value)
+        if kind in COLUMNS:
+            number = _NUMBER.fullmatch(value)
+            if not number or kind in self._off or len(checks.digits(number[1])) not in COLUMNS[kind][1]:
+                return None
+            return None if checks.is_date_or_decimal(number[1]) else (start, start + number.end(1), kind)
+        if "secret" in self._off or " " in value or value.lower() in ("null", "none", "n/a", "n"):
+            return None
+        if kind == "password" and is_data:
+            is_found = is_secret(value, Promise.PASSWORD) and not (is_wording(value) and promise_of(value))
+        else:
+            is_found = looks_generated(value) and is_secret(value, Promise.TOKEN) and not _CODE.search(value)
+        return (start, start + len(value), "secret") if is_found else None
+
+
+def _first_names(listing: str) -> list[str]:
+    return [name[0] if (name := _SQL_NAME.search(item)) else "" for item in listing.split(",")]

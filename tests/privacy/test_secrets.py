@@ -1,0 +1,203 @@
+import json
+
+import msgspec
+import pytest
+
+from gateway.apis.chat.layout import LAYOUT
+from gateway.privacy import Masker
+
+GENERATED = ["q7ZkP2mXw9RtLb4NvC8d", "3f9a1c07be5248d6a0c1e7b94d2f6a85", "Xk-9_fQ2zzT0-aLw8Rr7Yb1u"]
+CHOSEN = ["hunter2", "Summer2024!", "s3cr3t-P4ss", "Tr0ub4dor.3x"]
+
+# § marks the value.
+PASSWORDS = [
+    "DB_PASSWORD=§",
+    'export DB_PASSWORD="§"',
+    "SMTP_PASS='§' # rotated in May",
+    "PGPASSWORD=§ psql -h db",
+    "docker run -e MYSQL_ROOT_PASSWORD=§ mysql",
+    "    environment:\n      - POSTGRES_PASSWORD=§\n      - TZ=UTC",
+    "ENV DB_PASSWORD §",
+    "PASSWORD: ${DB_PASSWORD:-§}",
+    '$env:DB_PASSWORD = "§"',
+    "database:\n  password: §\n  port: 5432",
+    "password: |\n  §\nnext: 1",
+    "[smtp]\npasswd = §",
+    "spring.datasource.password=§",
+    '{"client_secret": "§", "id": 4}',
+    r"log: {\"password\":\"§\"}",
+    "{'password': '§'}",
+    "<password>§</password>",
+    "<db:Password><![CDATA[§]]></db:Password>",
+    '<property name="hibernate.password">§</property>',
+    '<add key="SmtpPassword" value="§" />',
+    '<user name="tom" password="§"/>',
+    "<key>Password</key>\n<string>§</string>",
+    "- name: DB_PASSWORD\n  value: §",
+    '{"name": "DB_PASSWORD", "value": "§"}',
+    'variable "db_password" {\n  default = "§"\n}',
+    "apiVersion: v1\nkind: Secret\nmetadata:\n  name: db\nstringData:\n  anything: §",
+    "app.config[\"SECRET_KEY\"] = '§'",
+    'password: str = "§"',
+    'dbPassword := "§"',
+    'private static final String PASSWORD = "§";',
+    "'password' => '§',",
+    "define('DB_PASSWORD', '§');",
+    'os.getenv("DB_PASSWORD", "§")',
+    "process.env.DB_PASSWORD || '§'",
+    'source.setPassword("§");',
+    'connect(host="db", password="§")',
+    'requests.get(url, auth=("ana", "§"))',
+    "postgres://shop:§@db.internal:5432/shop",
+    "redis://:§@cache:6379/0",
+    "shop:§@tcp(db:3306)/shop",
+    "jdbc:mysql://db/shop?user=root&password=§&ssl=true",
+    "Server=db;User Id=sa;Password=§;Encrypt=true",
+    "Driver={SQL Server};Uid=sa;Pwd=§;",
+    "host=db user=shop password=§ sslmode=require",
+    "mysql --user=root --password=§",
+    "mysql -u root -p§ shop",
+    "deploy --password § --verbose",
+    "curl -s -u ana:§ https://example.com",
+    "sshpass -p '§' ssh db",
+    "docker login -u ana -p § registry.example.com",
+    "redis-cli -h cache -a § ping",
+    "requirepass §",
+    "machine example.com login deploy password §",
+    "machine example.com\n  login deploy\n  password §",
+    "db.internal:5432:shop:shop:§",
+    "CREATE USER shop IDENTIFIED BY '§';",
+    "ALTER ROLE shop WITH PASSWORD '§';",
+    "The password is §",
+    "senha: §",
+    "\x1b[36mpassword\x1b[0m=\x1b[1m§\x1b[0m",
+]
+TOKENS = [
+    "GITHUB_TOKEN=§",
+    "STRIPE_KEY=§",
+    "SECRET_KEY_BASE=§",
+    "token: §",
+    '{"accessToken":"§"}',
+    '{"auths": {"registry.example.com": {"auth": "§"}}}',
+    "    client-key-data: §",
+    "//registry.example.com/:_authToken=§",
+    'curl -H "Authorization: Bearer §" https://example.com',
+    "Proxy-Authorization: Basic §",
+    'headers = {"Authorization": "Token §"}',
+    "X-Api-Key: §",
+    "Cookie: theme=dark; sid=§; lang=en",
+    "Set-Cookie: shop=§; Path=/; HttpOnly",
+    "https://example.com/items?page=2&api_key=§#top",
+    "https://example.blob.core.windows.net/a?sv=2022&sig=§",
+    "https://§@github.com/org/repo.git",
+    "AccountName=shop;AccountKey=§;EndpointSuffix=core.windows.net",
+    "https://discord.com/api/webhooks/1234567890/§",
+    "vault login --token §",
+]
+
+
+def shown(text):
+    """As a tool may show a file."""
+    yield text
+    yield "before\r\n" + text.replace("\n", "\r\n") + "\r\nafter"
+    yield "\n".join(f"{n:6}\t{line}" for n, line in enumerate(text.split("\n"), 9))
+    yield "\n".join(f"{n:6}→{line}" for n, line in enumerate(text.split("\n"), 9))
+
+
+def in_each_carrier(masker, text):
+    """What a model reads of a text that travels decoded, undecoded, and as a call's argument."""
+    messages = (
+        {"content": text},
+        {"content": msgspec.Raw(msgspec.json.encode(text))},
+        {"function_call": {"arguments": json.dumps({"text": text})}},
+    )
+    for message in messages:
+        body = masker.begin("acme").mask({"messages": [message]}, LAYOUT)
+        sent = json.loads(msgspec.json.encode(body))["messages"][0]
+        yield sent.get("content") or json.loads(sent["function_call"]["arguments"])["text"]
+
+
+@pytest.mark.parametrize("place", PASSWORDS + TOKENS)
+def test_a_secret_is_found_by_its_place(masker, send, place):
+    for value in GENERATED + (CHOSEN if place in PASSWORDS else []):
+        placeholder = send(f"DB_PASSWORD={value}").sent.removeprefix("DB_PASSWORD=")
+        for file in shown(place):
+            for sent in in_each_carrier(masker, file.replace("§", value)):
+                assert value not in sent
+                assert "discord" in place or sent == file.replace("§", placeholder)
+
+
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [
+        ("DB_PASSWORD=§", "a&b;c,d(e)#f"),
+        ("DB_PASSWORD=§", "123456"),
+        ("password: §", "x7$Kq(2!m"),
+        ("  password: §", "postgres"),
+        ("password = §", "swordfish"),
+        ("passphrase = §", "correct horse battery staple"),
+        ('"password": "§"', 'a\\"b c9'),
+        ("amqp://guest:§@mq", "p@ss%2Fw0rd"),
+        ("amqp://guest:§@mq", "ab/cd+ef"),
+        ("SECRET_KEY = '§'", "django-insecure-7(k#2v$x@q!9z^w_0&m%p=r+e*u)t-y"),
+        ("ana:§", "$apr1$" + "x8Kq2LmZ$T0aLw8Rr7Yb1uQ2zzT0aL/"),
+    ],
+)
+def test_a_password_is_taken_whole(send, place, value):
+    exchange = send(place.replace("§", value))
+    assert exchange.sent[: place.index("§") + 7] == place.partition("§")[0] + "SECRET_"
+    assert exchange.sent[place.index("§") + 19 :] == place.partition("§")[2]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'password = form["password"]',
+        "    password = getpass()\n    secret = other\n    self.password = password",
+        "def login(token: str, secret_key: bytes | None = None) -> None: ...",
+        "connect(user=user, password=password)\nconnect(\n    password=pwd,\n)",
+        "  password: string;\n  secret: Buffer\n  apiKey: config.apiKey,",
+        'url = "postgres://shop:${DB_PASSWORD}@db/shop" + f"redis://:{password}@cache"',
+        "DB_PASSWORD=$PASSWORD\nAPI_KEY=\nSECRET_KEY=<your key>\nDB_PASSWORD=$(cat file)",
+        "password: {{ vault_password }}\npassword: ${{ secrets.DB }}\npassword: null",
+        "max_tokens = 4096\ntoken_type = 'Bearer'\npassword_min_length: 12",
+        'API_KEY = os.environ.get("API_KEY")\nSECRET_KEY = settings.SECRET_KEY',
+        "PASSWORD_FILE=/run/secrets/db\nPWD=/home/ana/shop",
+        '"password": "Enter your password"',
+        'query = "password=" + password + "&next=1"',
+        "Authorization: Bearer $TOKEN\nAuthorization: Bearer <token>",
+        "http://localhost:8080/@ana mkdir -p build",
+        "The password is stored in a vault. Use --password to give it.",
+        "key = 'user_profile_2024'\nsort_key: created_at",
+    ],
+)
+def test_code_about_secrets_is_left_alone(send, code):
+    for text in shown(code):
+        assert send(text).sent == text
+
+
+def test_a_common_password_is_masked_only_in_its_place(send):
+    sent = send("POSTGRES_PASSWORD=postgres\nStart postgres.").sent
+    assert sent.startswith("POSTGRES_PASSWORD=SECRET_") and sent.endswith("\nStart postgres.")
+
+
+@pytest.mark.parametrize("count", [1, 200])
+def test_a_distinctive_secret_stays_hidden_without_its_name(masker, count):
+    values = [f"Zk9!q{n}Xw#Rt" for n in range(count)]
+    messages = [{"content": "\n".join(f"DB_PASSWORD={value}" for value in values)}]
+    messages += [{"content": f"I tried ({value})."} for value in values]
+    masking = masker.begin("acme")
+    assert "Zk9" not in json.dumps(masking.mask({"messages": messages}, LAYOUT))
+    assert masking.counts == {"secret": 2 * count}
+
+
+def test_a_key_of_a_call_names_its_secret(masker):
+    message = {"function_call": {"arguments": '{"password": "swordfish", "note": "password=", "n": 12345}'}}
+    sent = masker.begin("acme").mask({"messages": [message]}, LAYOUT)["messages"][0]["function_call"]
+    password, *others = json.loads(sent["arguments"]).values()
+    assert (password[:7], others) == ("SECRET_", ["password=", 12345])
+
+
+def test_secrets_can_be_switched_off(send):
+    text = "DB_PASSWORD=hunter2 redis://:hunter2@cache\nuser,password\nana,hunter2"
+    assert send(text, masker=Masker(b"secret", off=["secret"])).sent == text
