@@ -4,7 +4,9 @@ import asyncio
 import copy
 
 from bench.answers import Usage
+from bench.replies import Reply
 from bench.soak import checks
+from bench.soak.neighbours import Neighbours
 from bench.soak.run import soak
 
 
@@ -63,3 +65,10 @@ def test_faults_leave_no_leak_no_false_answer_and_true_books(tmp_path):
     assert {check: found for check, found in checks.findings(evidence).items() if found} == {}
     for check, harmed in harms(evidence):
         assert any(check(harmed)), f"{check.__name__} noticed nothing"
+
+
+def test_each_check_on_the_hostile_tenants_neighbour_can_fail():
+    good = Neighbours([Reply(200, whole=True, text="All is well.", seconds=0.9)], peak_mib=399)
+    bad = Neighbours([Reply(503, seconds=1.1)], peak_mib=400, log="Traceback (most recent call last):")
+    assert not any(good.findings().values())
+    assert all(bad.findings().values())

@@ -1,4 +1,4 @@
-"""Run mixed traffic with seeded faults on loopback, then check what is left. See docs/performance.md."""
+"""Run mixed traffic on loopback with seeded faults, then with a hostile tenant. See docs/performance.md."""
 
 import argparse
 import asyncio
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bench.soak.checks import LONG_RUN, findings, memory_by_quarter
 from bench.soak.evidence import Evidence
+from bench.soak.neighbours import Neighbours, run_neighbours
 from bench.soak.run import soak
 
 _EXAMPLES = 5  # shown for each check that fails
@@ -17,9 +18,10 @@ _EXAMPLES = 5  # shown for each check that fails
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m bench.soak", description=__doc__)
-    parser.add_argument("--seconds", type=int, default=600, help="of traffic (default: 600)")
+    parser.add_argument("--seconds", type=int, default=300, help="of each part (default: 300)")
     parser.add_argument("--seed", type=int, default=1, help="of the requests and faults (default: 1)")
     parser.add_argument("--database", metavar="URL", help="an empty one (default: a new SQLite file)")
+    parser.add_argument("--only", choices=["faults", "hostile"], help="run one of the two parts")
     options = parser.parse_args()
     if options.seconds < 10:
         parser.error("--seconds must be at least 10, for every kind of fault to happen")
@@ -41,12 +43,25 @@ def describe(evidence: Evidence) -> None:
     print(f"Memory in each quarter: {memory} MiB (judged in runs of {LONG_RUN} s or more)\n")
 
 
+def describe_neighbours(seen: Neighbours) -> None:
+    print(f"A hostile tenant tried: {', '.join(f'{kind} {n:,}' for kind, n in seen.attempts.items())}")
+    print(f"The slowest of its neighbour's {len(seen.replies):,} answers took {seen.slowest:.2f} s")
+    print(f"Peak memory, with one worker: {seen.peak_mib:.0f} MiB\n")
+
+
 def main() -> None:
     options = parse_options()
     folder = Path(tempfile.mkdtemp(prefix="gateway-soak-"))
-    evidence = asyncio.run(soak(folder, options.seconds, options.seed, options.database))
-    describe(evidence)
-    found = findings(evidence)
+    found = {}
+    if options.only != "hostile":
+        evidence = asyncio.run(soak(folder, options.seconds, options.seed, options.database))
+        describe(evidence)
+        found |= findings(evidence)
+    if options.only != "faults":
+        (folder / "hostile").mkdir()
+        seen = asyncio.run(run_neighbours(folder / "hostile", options.seconds, options.seed))
+        describe_neighbours(seen)
+        found |= seen.findings()
     for check, problems in found.items():
         print(f"FAILED  {check}: {len(problems)} found" if problems else f"ok      {check}")
         for problem in problems[:_EXAMPLES]:
