@@ -80,6 +80,9 @@ def _run_child(data: str, limits: PdfLimits) -> tuple[int, bytes]:
                 for piece in pieces(data):
                     child.stdin.write(piece)
             output, _ = child.communicate(b"", timeout=limits.wall_seconds)
-        finally:
-            child.kill()  # after a time-out, or when the calling greenlet is killed
+        except BaseException:  # a time-out, or the calling greenlet was killed
+            child.kill()
+            with contextlib.suppress(BrokenPipeError):
+                child.communicate()  # gevent cannot close a pipe that it is still reading
+            raise
     return child.returncode, output
