@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import requests
@@ -23,15 +24,15 @@ FAULTS = {
 @pytest.fixture
 def settings(backend):
     def text(model="small", more=""):
-        return f"default_model = '{model}'\nbackends.own.url = '{backend.url}'\n{more}"
+        lines = f"default_model = '{model}'", f"backends.own.url = '{backend.url}'", more
+        return "\n".join(["limits.requests_per_minute = 1_000_000", *lines])
 
     backend.models = [{"id": "small"}, {"id": "large"}]
     return text
 
 
 def rewrite(server, text):
-    with open(server.environment["GATEWAY_CONFIG"], "w") as file:  # noqa: PTH123
-        file.write(text)
+    Path(server.environment["GATEWAY_CONFIG"]).write_text(text)
 
 
 def served_model(server):
@@ -39,7 +40,7 @@ def served_model(server):
 
 
 def test_a_reload_under_load_loses_nothing(serve, settings):
-    server = serve(settings(), WEB_CONCURRENCY=2, GATEWAY_REQUESTS_PER_MINUTE=10**6, GATEWAY_CONCURRENCY=99)
+    server = serve(settings(), WEB_CONCURRENCY=2, GATEWAY_CONCURRENCY=99)
     done = threading.Event()
 
     def ask_until_done():
