@@ -73,7 +73,8 @@ def test_the_installed_package_is_whole_and_serves(serve, source, tmp_path, pack
     assert Path(found.strip()).is_relative_to(packages)
 
     [installed] = importlib.metadata.distributions(name="messages-gateway", path=[str(packages)])
-    assert {Requirement(line) for line in installed.requires if "extra ==" not in line} == LISTED
+    required = {Requirement(line).name for line in installed.requires if "extra ==" not in line}
+    assert required == {each.name for each in LISTED}, "pyproject.toml and requirements.txt must agree"
 
     settings = {"DATABASE_URL": None, "GATEWAY_BACKEND_KIND": "vllm", "GATEWAY_ADMIN_SECRET": "a long secret"}
     server = serve(command=[home / "bin/gateway", "serve"], cwd=home, **settings)

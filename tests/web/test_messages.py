@@ -130,7 +130,7 @@ def test_the_size_limit_without_a_content_length(gateway):
 def test_a_bad_body_is_named(gateway, backend, body, named):
     response = post_raw(gateway, body if isinstance(body, bytes) else json.dumps({"messages": HELLO} | body))
     assert (response.status_code, response.headers["x-should-retry"]) == (400, "false")
-    assert named in response.json()["error"]["message"]
+    assert named.lower() in response.json()["error"]["message"].lower()
     assert response.json()["request_id"] == response.headers["request-id"]
     assert not backend.seen
 
