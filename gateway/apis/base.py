@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from gateway import jsontext
+from gateway.apis import adjustments
 from gateway.apis.refusals.diagnosis import Diagnosis, RefusalContext
 from gateway.config import Backend
 from gateway.conversation.blocks import Tool
@@ -63,9 +63,10 @@ class EncodeOptions:
     model: str
     vision: bool = True
     max_tokens: int | None = None
-    # Body fields (`top_p`), fields with one value (`reasoning_effort=none`) or features (`images`).
-    unsupported: Collection[str] = ()
+    unsupported: Collection[str] = ()  # as apis/adjustments.py spells them
     pdf_texts: Mapping[str, str | ValueError] = field(default_factory=dict)  # by the PDF's base64
+    organisation: str = ""
+    images_too_many: int = 0  # so many of the oldest become notes
 
 
 @dataclass(slots=True)
@@ -85,13 +86,9 @@ class BackendRequest:
     has_stop_sequences: bool = False  # whether the back end matches them
     echoed_prefill: str = ""  # text that the answer may start by repeating
 
-    def leave_out(self, unsupported: Iterable[str]) -> None:
-        """Each is a field's name, or `name=value` for a field that is refused only with that value."""
-        for each in unsupported:
-            name, _, value = each.partition("=")
-            if name in self.body and (not value or value == jsontext.spelling(self.body[name])):
-                del self.body[name]
-                self.left_out.add(name)
+    def leave_out(self, unsupported: Collection[str]) -> None:
+        """Give up refused fields, levels, schema keywords and surplus tools for the nearest that works."""
+        self.left_out |= adjustments.apply(self.body, unsupported)
 
     def add_operators_fields(self) -> None:
         """The back end's `body` setting, where the request does not say otherwise."""

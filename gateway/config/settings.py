@@ -18,6 +18,7 @@ class Profile:
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     stream_options: bool = True
     top_k: bool = False
+    efforts: Sequence[str] = ("low", "medium", "high")
     thinking_off: Mapping[str, Any] = field(default_factory=dict)
     reasoning_back: Literal[
         "none", "reasoning", "reasoning_content", "reasoning_details", "thought_signature"

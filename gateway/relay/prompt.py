@@ -126,6 +126,7 @@ class PromptBuilder:
     ) -> Step[Prompt]:
         backend, api = target.backend, target.endpoint.upstream.api
         options = EncodeOptions(backend, target.name, target.model.vision, max_tokens, unsupported)
+        options.organisation = resources.organisation
         with resources.computing():
             must_rewrite = tool_choice.needs_rewrite(request, backend.profile, unsupported)
             if request.original and (must_rewrite or request.api != backend.api):

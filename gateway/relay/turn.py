@@ -3,8 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from gateway.apis.refusals.diagnosis import Diagnosis, RefusalContext
-from gateway.apis.refusals.unsupported import Unsupported
+from gateway.apis.refusals.diagnosis import Diagnosis, Fault, RefusalContext
 from gateway.conversation.events import Event
 from gateway.conversation.request import Request
 from gateway.errors import (
@@ -26,7 +25,7 @@ from gateway.relay.truncation import check_window
 from gateway.routing.quirks import Quirks
 from gateway.routing.router import Target
 
-_MOST_TRIES = 12  # at one back end; each must change the request
+_MOST_TRIES = 12  # at one back end; all but one must change the request
 
 # Lets a prompt be sent, or raises. Returns the most tokens that the funds allow, if they set a bound.
 Admit = Callable[[Prompt], int | None]
@@ -81,7 +80,9 @@ class Turn:
         request, organisation = self._request, self._resources.organisation
         unsupported = set(self._quirks.unsupported(target, organisation))
         to_remember: list[str] = []
-        cap = request.max_tokens and min(request.max_tokens, target.model.max_output)
+        # A cap of 0 only warms the cache, but most back ends would take it for no cap at all.
+        cap = None if request.max_tokens is None else min(request.max_tokens or 1, target.model.max_output)
+        may_repeat = True
         target.note_serving()
         for _ in range(_MOST_TRIES):
             prompt = yield from self._admitted_prompt(target, cap, unsupported)
@@ -108,9 +109,11 @@ class Turn:
                 raise BackendFailed(f"The answer broke off: {diagnosis.error.message}")
             if diagnosis.max_tokens:
                 cap = diagnosis.max_tokens
-            elif diagnosis.without and diagnosis.without.what not in unsupported:
-                unsupported.add(diagnosis.without.what)
-                to_remember += [diagnosis.without.what] if diagnosis.without.in_general else []
+            elif not diagnosis.without <= unsupported:
+                unsupported |= diagnosis.without
+                to_remember += diagnosis.without if diagnosis.in_general else ()
+            elif may_repeat and diagnosis.is_passing and not diagnosis.without:
+                may_repeat = False
             else:
                 break
         raise diagnosis.error
@@ -135,8 +138,8 @@ class Turn:
 
     def _diagnose(self, problem: UnusableAnswer | BackendErrorResponse, prompt: Prompt) -> Diagnosis:
         if isinstance(problem, UnusableAnswer):
-            without = Unsupported(problem.without, problem.in_general) if problem.without else None
-            return Diagnosis(BackendFailed(problem.message), without)
+            without = frozenset([problem.without] if problem.without else [])
+            return Diagnosis(BackendFailed(problem.message), Fault.MODEL, without, problem.in_general)
         self.refusal = problem
         if prompt.masking and prompt.masked:  # its message may quote the request
             restorer = prompt.masking.restorer(json=True)

@@ -4,7 +4,6 @@ import pytest
 from msgspec import Raw
 
 from gateway.apis.refusals.diagnosis import RefusalContext, diagnose
-from gateway.apis.refusals.unsupported import Unsupported
 from gateway.config import load_settings
 from gateway.errors import BackendErrorResponse
 from gateway.routing.upstream import Upstream
@@ -163,7 +162,8 @@ def test_a_cap_that_is_too_large_is_lowered(said, lowered):
 )
 def test_what_a_model_does_not_support(said, what, in_general):
     body = {"temperature": 0.5, "top_k": 3, "reasoning_effort": "low", "stream_options": {}, "max_tokens": 7}
-    assert diagnosis(said, **body).without == Unsupported(what, in_general)
+    found = diagnosis(said, **body)
+    assert (found.without, found.in_general) == ({what}, in_general)
 
 
 @pytest.mark.parametrize(
@@ -185,13 +185,13 @@ def test_what_a_model_does_not_support(said, what, in_general):
 )
 def test_a_bad_value_is_the_clients_mistake(said, body):
     found = diagnosis(said, **body)
-    assert (found.without, found.error.status, found.error.message) == (None, 400, said)
+    assert (found.without, found.error.status, found.error.message) == (set(), 400, said)
 
 
 def test_a_back_end_that_quotes_a_tenant_teaches_nothing():
     said = "Cannot fetch 'Image input is not supported'"
     for message in ("image input is not supported", {"url": "https://a.example/answers-with-those-words"}):
-        assert diagnosis(said, messages=[message]).without.in_general is False
+        assert diagnosis(said, messages=[message]).in_general is False
 
 
 @pytest.mark.parametrize(
@@ -218,7 +218,7 @@ def test_a_server_whose_cache_is_full_is_not_an_overflow():
 
 def test_a_refused_fraction_is_remembered_as_it_was_written():
     said = "Unsupported value: 'temperature' does not support 0.7 with this model."
-    assert diagnosis(said, temperature=Raw(b"0.7")).without == Unsupported("temperature=0.7", True)
+    assert diagnosis(said, temperature=Raw(b"0.7")).without == {"temperature=0.7"}
 
 
 def test_a_damaged_image_is_the_clients_mistake_whatever_the_status():

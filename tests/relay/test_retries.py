@@ -36,6 +36,22 @@ def test_a_refusal_that_dropping_does_not_cure_teaches_nothing(gateway, backend)
     assert backend.sent["temperature"] == 0.5
 
 
+@pytest.mark.parametrize(
+    "mishap",
+    [Answers(503, b"Busy"), Answers(400, {"error": {"message": "Failed.", "code": "tool_use_failed"}})],
+)
+def test_a_passing_fault_is_asked_again_once(gateway, backend, mishap):
+    backend.script = lambda body: mishap if len(backend.seen) == 1 else Says("Hi")
+    assert summary(gateway.post().json()) == ["Hi"]
+    backend.script = mishap
+    assert (gateway.post().status_code, len(backend.seen)) == (502, 4)
+
+
+def test_a_cap_of_zero_is_the_least_cap(gateway, backend):
+    assert gateway.post(max_tokens=0).ok
+    assert backend.sent["max_tokens"] == 1
+
+
 def test_the_other_name_for_the_cap(serve, backend):
     refusal = refuses("Unsupported parameter: 'max_tokens' is not supported. Use 'max_completion_tokens'.")
     backend.script = lambda body: refusal if "max_tokens" in body else Says("Hi")

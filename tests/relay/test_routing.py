@@ -104,7 +104,7 @@ def test_a_back_ends_own_failure_falls_back(with_fallback, pair):
         response = with_fallback.post(stream=True)
         assert next(events_of(response))["message"]["model"] == "small"
         assert (response.headers["X-Gateway-Model"], pair[1].sent["model"]) == ("spare", "their-name")
-    assert len(pair[0].seen) == len(pair[1].seen) == 6
+    assert (len(pair[0].seen), len(pair[1].seen)) == (8, 6)  # the first and the fourth may pass
 
 
 def test_no_fallback_for_a_clients_mistake_a_pinned_back_end_or_after_content(with_fallback, pair):

@@ -3,7 +3,7 @@
 from msgspec import Raw
 
 from gateway import jsontext
-from gateway.apis import json_schema, tools
+from gateway.apis import effort, json_schema, tools
 from gateway.apis.base import BackendRequest, EncodeOptions
 from gateway.apis.chat import passthrough
 from gateway.apis.chat.history import History
@@ -11,7 +11,6 @@ from gateway.conversation.blocks import text_of
 from gateway.conversation.request import Request, ToolChoice
 from gateway.jsontext import Json
 
-_EFFORTS = {"low": "low", "medium": "medium"} | dict.fromkeys(("high", "max", "xhigh", "ultra"), "high")
 _CHOICES = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
 _CONTINUE = "Continue your last message from exactly where it stops. Write only the continuation."
 
@@ -83,21 +82,19 @@ def _add_tools(sent: BackendRequest, request: Request, referenced: list[str]) ->
 def _add_thinking(sent: BackendRequest, request: Request) -> None:
     profile = sent.options.backend.profile
     mode = request.thinking and request.thinking.get("type")
-    effort = _EFFORTS.get(request.effort.lower()) if request.effort else None
-    if request.effort and not effort:
+    wanted = effort.wanted(request)
+    level = wanted and effort.nearest(wanted, profile.efforts)
+    if request.effort and level != wanted:
         sent.left_out.add("effort")
-    if not effort and mode in ("enabled", "adaptive"):
-        effort = "medium"
-    if profile.forced_tool == "without_thinking" and sent.body.get("tool_choice") not in (
-        None,
-        "auto",
-        "none",
-    ):
-        if effort:
+    if not level and mode in ("enabled", "adaptive"):
+        level = effort.nearest("medium", profile.efforts)
+    is_forced = sent.body.get("tool_choice") not in (None, "auto", "none")
+    if profile.forced_tool == "without_thinking" and is_forced:
+        if level:
             sent.left_out.add("thinking")
-        effort, mode = None, "disabled"
-    if effort:
-        sent.body["reasoning_effort"] = effort
+        level, mode = None, "disabled"
+    if level:
+        sent.body["reasoning_effort"] = level
     elif mode == "disabled":
         sent.body |= profile.thinking_off
 

@@ -71,6 +71,8 @@ class ToolChoiceSchema(Lenient):
 
 class ThinkingSchema(Lenient):
     type = fields.String()
+    display = fields.String()
+    budget_tokens = Count()
 
 
 class MessagesSchema(Lenient):

@@ -1,12 +1,12 @@
 """What a back end's refusal means: what to tell the client, and what might be tried instead."""
 
+import enum
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from gateway.apis.refusals import error_body, overflow, unsupported
-from gateway.apis.refusals.unsupported import Unsupported
 from gateway.config import Backend
 from gateway.errors import (
     BackendErrorResponse,
@@ -29,11 +29,25 @@ _ABOUT_SCHEMAS = re.compile(r"response_format|json|schema|grammar", re.IGNORECAS
 _RETRY_AFTER = re.compile(r"[\w ,:.]{1,40}", re.ASCII)
 
 
+class Fault(enum.Enum):
+    REQUEST = enum.auto()
+    MODEL = enum.auto()  # bad luck in what it wrote
+    ACCOUNT = enum.auto()  # the operator's key, funds or rate limit
+    BACKEND = enum.auto()
+
+
 @dataclass(frozen=True, slots=True)
 class Diagnosis:
     error: GatewayError  # for the client, if nothing else works
-    without: Unsupported | None = None
+    fault: Fault = Fault.REQUEST
+    without: frozenset[str] = frozenset()  # as in EncodeOptions.unsupported
+    in_general: bool = False  # `without` is true of the model, not just of this request
     max_tokens: int | None = None
+
+    @property
+    def is_passing(self) -> bool:
+        """Whether the same request may work if it is sent again at once."""
+        return self.fault in (Fault.MODEL, Fault.BACKEND) and self.error.retry
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,12 +70,13 @@ def diagnose(response: BackendErrorResponse, body: Mapping[str, Any], context: R
         wait = response.retry_after
         headers = {"retry-after": wait} if wait and _RETRY_AFTER.fullmatch(wait) else {}
         return Diagnosis(
-            BackendRateLimited("The back end is limiting the gateway's requests.", headers=headers)
+            BackendRateLimited("The back end is limiting the gateway's requests.", headers=headers),
+            Fault.ACCOUNT,
         )
 
     error = _error(status, words.message, said)
     if status in (401, 402, 403):
-        return Diagnosis(error)
+        return Diagnosis(error, Fault.ACCOUNT)
     match overflow.examine(
         words, context.max_tokens, context.window, context.prompt_tokens, is_refusal=status < 500
     ):
@@ -70,13 +85,15 @@ def diagnose(response: BackendErrorResponse, body: Mapping[str, Any], context: R
         case GatewayError() as too_long:
             return Diagnosis(too_long)
     if without := unsupported.examine(words, body, context.backend):
-        return Diagnosis(error, without)
+        return Diagnosis(error, without=frozenset([without.what]), in_general=without.in_general)
     if context.forces_tool and "tool_choice" in body:
         if (status == 500 and isinstance(error, BackendFailed)) or _ABOUT_FORCING.search(words.message):
-            return Diagnosis(error, Unsupported("tool_choice", in_general=False))
+            return Diagnosis(error, without=frozenset(["tool_choice"]))
     elif context.forces_tool and status in _REFUSED_REQUEST and _ABOUT_SCHEMAS.search(words.message):
         return Diagnosis(BackendFailed(f"The back end cannot be made to call the tool: {said}"))
-    return Diagnosis(error)
+    if words.details.get("code") == "tool_use_failed":
+        return Diagnosis(BackendFailed("The model wrote a tool call that cannot be read."), Fault.MODEL)
+    return Diagnosis(error, Fault.BACKEND if isinstance(error, BackendFailed) else Fault.REQUEST)
 
 
 def _error(status: int, message: str, said: str) -> GatewayError:
