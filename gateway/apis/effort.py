@@ -13,19 +13,13 @@ FIELDS = (
 )
 
 _USUAL = LEVELS.index("medium")
-_BUDGETS = ((4096, "low"), (16_384, "medium"))  # a budget below so many tokens stands for this level
 
 
 def wanted(request: Request) -> str | None:
-    """The level that a request asks for, by name or by its thinking budget. It may be one that we lack."""
+    """The level that a request asks for. It may be one that we lack."""
     if request.effort:
         return "max" if request.effort.lower() == "ultra" else request.effort.lower()
-    match request.thinking:
-        case {"type": "enabled", "budget_tokens": int(budget)}:
-            return next((level for below, level in _BUDGETS if budget < below), "high")
-        case {"type": "enabled" | "adaptive"}:
-            return "medium"
-    return None
+    return "medium" if (request.thinking or {}).get("type") in ("enabled", "adaptive") else None
 
 
 def nearest(level: str, available: Collection[str]) -> str | None:
