@@ -14,7 +14,7 @@ _SEARCHES_PRICED_PER = 1000
 
 def parse_amount(value: str | int | float | Decimal) -> int:
     text = str(value).strip()
-    if re.search(r"\d[,'’\s]\d", text):
+    if re.search(r",|\d['’\s]\d|\.\d{3}\.", text):
         separator = "a comma" if "," in text else "a separator of thousands"
         raise ValueError(f"{text!r} has {separator}; write 1000 for a thousand, and 10.50 for ten and a half")
     try:

@@ -54,13 +54,21 @@ class Administration:
 
     # Organisations
 
-    def create_organisation(self, /, name: object = "", **limits: Any) -> View:
+    def create_organisation(
+        self, /, name: object = "", *, idempotency_key: str | None = None, **limits: Any
+    ) -> View:
+        """A repeated `idempotency_key` returns the organisation that it made."""
         given = load_fields(schemas.OrganisationFields(), {"name": name, **limits})
+        once = _checked(idempotency_key)
 
         def create(connection: Connection) -> str:
+            lock_names(connection)
+            for other in similar_organisations(connection, given["name"]):
+                if earlier_change(connection, other.id, once):
+                    return str(other.id)
             _reserve_name(connection, given["name"])
-            id = insert_organisation(connection, given["name"], given)
-            log_change(connection, self._interface, "organisation.create", id, plain_fields(given))
+            id, details = insert_organisation(connection, given["name"], given), plain_fields(given)
+            log_change(connection, self._interface, "organisation.create", id, details, idempotency_key=once)
             return id
 
         return self._reports.organisation(id=self._write(create))
@@ -103,10 +111,7 @@ class Administration:
         """Only this result has `key`. A repeated `idempotency_key` returns the same key, and makes none."""
         given = load_fields(schemas.NewKeyFields(), fields)
         once = given.pop("idempotency_key", None)
-        columns, secret = _key_columns({"name": ""} | given), self._key_secret() if once else b""
-
-        def key_for(id: str) -> tuple[str, dict[str, str]]:
-            return new_key(hmac.digest(secret, f"{id} {once}".encode(), "sha256") if once else None)
+        columns, key_for = _key_columns({"name": ""} | given), self._key_maker(once)
 
         def create(connection: Connection) -> View:
             owner, details = self._lock(connection, organisation).id, plain_fields(columns)
@@ -131,16 +136,19 @@ class Administration:
         columns = _key_columns(load_fields(schemas.KeyFields(), fields))
         return self._change_key(id, organisation, "key.update", lambda key: columns)
 
-    def rotate_key(self, id: str, organisation: object = None, /) -> View:
-        """Replace the secret. The id, limits and spending stay."""
-        secret, columns = new_key()
+    def rotate_key(
+        self, id: str, organisation: object = None, /, *, idempotency_key: str | None = None
+    ) -> View:
+        """Replace the secret; the id, limits and spending stay. A repeat returns the same secret."""
+        once = _checked(idempotency_key)
+        secret, columns = self._key_maker(once)(self.key(id, organisation)["id"])
 
         def rotate(key: Any) -> Mapping[str, Any]:
             if key.revoked_at is not None:
                 raise Conflict("That key is revoked. Make a new one.")
             return columns
 
-        return {"key": secret} | self._change_key(id, organisation, "key.rotate", rotate)
+        return {"key": secret} | self._change_key(id, organisation, "key.rotate", rotate, once)
 
     def revoke_key(self, id: str, organisation: object = None, /, *, forget: bool = False) -> View:
         """`id` may also be the key itself. With `forget` its hash is erased, so that it is not known."""
@@ -246,6 +254,13 @@ class Administration:
             filters["key"] = self.key(filters["key"])["id"]
         return Scope(organisation_id=self._id_if_given(filters.pop("organisation", None)), **filters)
 
+    def _key_maker(self, once: str | None) -> Callable[[str], tuple[str, dict[str, str]]]:
+        """Makes the key for an id. It derives from the idempotency key, so that a repeat can show it."""
+        if not once:
+            return lambda id: new_key()
+        secret = self._key_secret()
+        return lambda id: new_key(hmac.digest(secret, f"{id} {once}".encode(), "sha256"))
+
     def _write(self, work: Callable[[Connection], T]) -> T:
         result = self._database.write(work)
         self._on_change()
@@ -274,18 +289,33 @@ class Administration:
         raise NotFound("There is no such key; the list of keys shows their ids.")
 
     def _change_key(
-        self, id: str, organisation: object, action: str, columns_for: Callable[[Any], Mapping[str, Any]]
+        self,
+        id: str,
+        organisation: object,
+        action: str,
+        columns_for: Callable[[Any], Mapping[str, Any]],
+        once: str | None = None,
     ) -> View:
         def change(connection: Connection) -> View:
             owner = _lock_by_id(connection, self._find_key(connection, id, organisation).organisation).id
             key = self._find_key(connection, id, organisation)  # again, now that it cannot change
             if changed := _differences(key, columns_for(key)):
+                if earlier_change(connection, owner, once):
+                    raise Conflict("That was done before, and the key has been changed since.")
                 connection.execute(keys.update().filter_by(id=key.id).values(changed))
                 changed.pop("hash", None)
-                log_change(connection, self._interface, action, owner, _edits(key, changed), key_id=key.id)
+                edits = _edits(key, changed)
+                log_change(
+                    connection, self._interface, action, owner, edits, key_id=key.id, idempotency_key=once
+                )
             return key_view(self._find_key(connection, key.id, None))
 
         return self._write(change)
+
+
+def _checked(idempotency_key: str | None) -> str | None:
+    given = load_fields(schemas.NewKeyFields(), {"idempotency_key": idempotency_key})
+    return given.get("idempotency_key")
 
 
 def _lock_by_id(connection: Connection, id: str) -> Any:

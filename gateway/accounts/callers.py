@@ -42,7 +42,7 @@ class Caller:
     key_concurrency: int | None = None
 
     def may_use(self, model: str) -> bool:
-        return self.models is None or any(model == p or fnmatchcase(model, p) for p in self.models)
+        return self.models is None or any(allows(pattern, model) for pattern in self.models)
 
     def refusal(self) -> Forbidden | None:
         if self.revoked:
@@ -50,6 +50,11 @@ class Caller:
         if self.expires_at is not None and self.expires_at <= clock.now():
             return KeyExpired(f"This API key expired at {clock.iso(self.expires_at)}.")
         return Suspended() if self.suspended else None
+
+
+def allows(pattern: str, model: str) -> bool:
+    """Whether one of a key's patterns covers a model's id."""
+    return model == pattern or fnmatchcase(model, pattern)
 
 
 class KeyExpired(Forbidden):

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, func, select
@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Select, func, select
 from gateway import jsontext
 from gateway.accounts import clock, names, views
 from gateway.accounts.batch import SELECT_TOTALS
+from gateway.accounts.changes import earlier_change
 from gateway.accounts.database import Database
 from gateway.accounts.directory import find_organisation
 from gateway.accounts.heartbeat import LEASE
@@ -19,8 +20,9 @@ from gateway.accounts.records import RecordColumns, RecordReader, record_views, 
 from gateway.accounts.sums import GROUPS, Scope, Sums, sum_view, sums_query, timelines_query
 from gateway.accounts.tables import changes, keys, ledger, organisations, refusals, usage, workers
 from gateway.accounts.views import RECORD_FIELDS, View, record_view
+from gateway.concurrency import compute
 from gateway.config import Limits
-from gateway.errors import InvalidRequest
+from gateway.errors import InvalidRequest, NotFound
 
 __all__ = ["GROUPS", "Reports", "Scope", "Sums", "Timeline", "View", "record_view", "worst_state"]
 
@@ -48,8 +50,9 @@ class Reports:
 
     def organisation(self, name: str | None = None, *, id: str | None = None) -> View:
         id = self._id(name, id)
-        [row] = self._rows(SELECT_TOTALS.where(organisations.c.id == id), id)
-        return views.organisation_view(Totals(*row), self._defaults)
+        if not (rows := self._rows(SELECT_TOTALS.where(organisations.c.id == id), id)):
+            raise NotFound("There is no such organisation.")
+        return views.organisation_view(Totals(*rows[0]), self._defaults)
 
     def own_limits(self, name: str) -> View:
         """As they were set: None where the deployment's default applies."""
@@ -62,7 +65,7 @@ class Reports:
         if (id := self._id(name, id)) is not None:
             query = query.where(keys.c.organisation == id)
         query = query.order_by(organisations.c.name, keys.c.created_at, keys.c.id)
-        return [views.key_view(row) for row in self._rows(query)]
+        return _each(views.key_view, self._rows(query))
 
     def ledger(
         self,
@@ -92,6 +95,11 @@ class Reports:
         if (id := self._id(name, id)) is not None:
             query = query.where(changes.c.organisation == id)
         return map(views.change_view, self._newest_first(query, changes.c.id, limit, before))
+
+    def changed_at(self, organisation_id: str, idempotency_key: str) -> int | None:
+        """When the change with this idempotency key was made, if it was."""
+        change = self._database.read(lambda c: earlier_change(c, organisation_id, idempotency_key))
+        return int(change.created_at) if change else None
 
     def record(self, id: str, organisation_id: str | None = None) -> View | None:
         """One record, by its generation id or the id of its reply."""
@@ -153,7 +161,8 @@ class Reports:
         """
         scope = self._resolved(scope)
         query = sums_query(scope, by, sort).limit(limit).offset(offset)
-        return [sum_view(row, by) for row in self._rows(query, scope.organisation_id)]
+        rows = self._rows(query, scope.organisation_id)
+        return _each(lambda row: sum_view(row, by), rows)
 
     def timelines(
         self, scope: Scope, by: str, step: int, most: int, rank_by: str = "requests"
@@ -221,6 +230,11 @@ class Reports:
 def worst_state(seen: Counter[str]) -> str:
     """One word for a back end that workers may see differently."""
     return next((state for state in ("unreachable", "failing", "up", "disabled") if seen[state]), "unknown")
+
+
+def _each(view: Callable[[Any], View], rows: Sequence[Any]) -> list[View]:
+    """Thousands of rows would hold up the event loop."""
+    return compute(lambda: list(map(view, rows))) if len(rows) > 200 else list(map(view, rows))
 
 
 def _page_sizes(limit: int | None) -> Iterator[int]:

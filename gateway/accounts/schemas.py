@@ -81,7 +81,7 @@ def _limit(description: str) -> fields.Integer:
     return Whole(
         allow_none=True,
         validate=validate.Range(1, _LARGEST_LIMIT, error="Must be from {min} to {max}."),
-        error_messages={"invalid": "Write a whole number, like 600."},
+        error_messages={"invalid": "Write a whole number with no separator, like 10000."},
         **_about(description),
     )
 

@@ -76,7 +76,8 @@ def timelines_query(scope: Scope, by: str, step: int, most: int, rank_by: str) -
     table = _table_for(scope, [by])
     start = (table.c.hour - table.c.hour % step).label("start")
     steps = _summing(table, scope, start, _group(table, by).label("member")).cte()  # the one pass
-    top = select(steps.c.member).group_by(steps.c.member).order_by(func.sum(steps.c[rank_by]).desc())
+    ranks = (func.sum(steps.c[name]).desc() for name in (rank_by, "requests"))
+    top = select(steps.c.member).group_by(steps.c.member).order_by(*ranks)
     member: Any = steps.c.member
     if by == "organisation":
         member = select(organisations.c.name).where(organisations.c.id == member).scalar_subquery()

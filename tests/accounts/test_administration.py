@@ -127,3 +127,16 @@ def test_bad_values_name_their_fields_and_change_nothing(admin, accounts):
         with pytest.raises(TypeError):
             accounts.callers.of_organisation(name)
     assert len(list(admin.changes())) == 2
+
+
+def test_an_organisation_is_made_and_a_key_rotated_once_however_often_it_is_asked(accounts, at_once):
+    once, again = str(uuid.uuid4()), str(uuid.uuid4())
+    made = at_once(lambda admin, _: admin.create_organisation("Twice", idempotency_key=once))
+    assert [view["name"] for view in made] == ["Twice"] * 6
+    admin = accounts.administration("api")
+    id = admin.create_key("Twice")["id"]
+    [secret] = set(at_once(lambda admin, _: admin.rotate_key(id, idempotency_key=again)["key"]))
+    assert accounts.callers.with_key([secret]).key_id == id
+    admin.rotate_key(id)
+    with pytest.raises(Conflict, match="changed since"):
+        admin.rotate_key(id, idempotency_key=again)
