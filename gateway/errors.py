@@ -81,6 +81,11 @@ class BackendRateLimited(RateLimited):
     """The back end's own 429, which another back end may not give."""
 
 
+class BackendBusy(RateLimited):
+    def __init__(self) -> None:
+        super().__init__("The back end is serving as many requests as it may.", headers={"retry-after": "2"})
+
+
 class ClientLeft(GatewayError):
     """No client reads this error. The status is the one that nginx logs in this case."""
 

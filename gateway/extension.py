@@ -7,13 +7,14 @@ from weakref import WeakKeyDictionary
 from blinker import Namespace
 from flask import Flask
 
+from gateway.accounts.callers import Caller
 from gateway.accounts.entries import Record
 from gateway.accounts.reports import record_view
 from gateway.cli import flask_commands
 from gateway.config import Settings, load_settings
 from gateway.config.sources import Config
 from gateway.web.blueprint import new_blueprint
-from gateway.web.state import AppState, Authenticate
+from gateway.web.state import AppState, Authenticate, EndUser
 
 usage_recorded = Namespace().signal("usage-recorded")
 """Sent by a Gateway, in its app's context, with `record=`: a dict as GET /v1/usage/{id} gives it."""
@@ -30,6 +31,7 @@ class Gateway:
     `config` is a TOML file's path, or a mapping of the same shape. Without it, `init_app` reads the
     GATEWAY_… settings from `app.config` and the environment.
     `authenticate` returns the organisation of the current request, or None to check the gateway's own keys.
+    `end_user` returns who sent it, for the usage record, or None to take the client's word.
     `name` names the blueprint, the entry in `app.extensions` and the `flask` command.
     """
 
@@ -38,12 +40,13 @@ class Gateway:
         config: Config | Settings | None = None,
         *,
         authenticate: Authenticate | None = None,
+        end_user: EndUser | None = None,
         name: str = "gateway",
     ) -> None:
         self.name = name
         self.blueprint = new_blueprint(name)
         self._settings = config if config is None or isinstance(config, Settings) else load_settings(config)
-        self._authenticate = authenticate
+        self._authenticate, self._end_user = authenticate, end_user
 
     def init_app(self, app: Flask, url_prefix: str = "") -> None:
         self._mount(app, f"/{url_prefix.strip('/')}".rstrip("/"), owns_app=False)
@@ -60,16 +63,18 @@ class Gateway:
                 f"The app already has an extension named {self.name!r}; give this Gateway a name."
             )
         settings = self._settings or load_settings(app_config=app.config)
-        state = AppState(settings, self._authenticate, functools.partial(self._announce, app))
+        state = AppState(settings, self._authenticate, self._end_user, functools.partial(self._announce, app))
         app.extensions[self.name], mounted[state] = state, self
         app.register_blueprint(self.blueprint, url_prefix=prefix, owns_app=owns_app)
         app.cli.add_command(flask_commands(self.name, settings, prefix))
 
-    def _announce(self, app: Flask, record: Record) -> None:
+    def _announce(self, app: Flask, record: Record, caller: Caller) -> None:
         if usage_recorded.receivers:
             try:
                 with app.app_context():
-                    usage_recorded.send(self, record=record_view(record))
+                    usage_recorded.send(
+                        self, record=record_view(record, caller.organisation_name, caller.key_name)
+                    )
             except Exception:
                 log.exception("A receiver of usage_recorded failed")
 

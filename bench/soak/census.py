@@ -22,16 +22,8 @@ def post_worker_init(worker: Any) -> None:  # type: ignore[no-redef]
 
 
 def _write_census(worker: Any) -> None:
-    from gateway.accounts.quota import TooManyInFlight  # not before gevent has patched
-
     (gateway,) = worker.gateways
-    accounts, holding = gateway.accounts, []
-    for organisation in (view["name"] for view in accounts.reports.organisations()):
-        try:
-            accounts.slots.acquire(organisation, limit=1)
-            accounts.slots.release(organisation)
-        except TooManyInFlight:
-            holding.append(organisation)
+    holding = gateway.intake.slots.holders()
 
     gc.unfreeze()  # or what the worker froze at its start would not be listed
     hub = gevent.get_hub()  # the greenlets of thread pools have other parents

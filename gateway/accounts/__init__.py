@@ -7,12 +7,12 @@ from gateway.accounts.administration import Administration, Interface
 from gateway.accounts.callers import Callers
 from gateway.accounts.counters import Counters
 from gateway.accounts.database import Database, DatabaseUnavailable
+from gateway.accounts.descriptions import Descriptions
 from gateway.accounts.directory import Directory
 from gateway.accounts.loader import BatchLoader
 from gateway.accounts.meter import Meter
 from gateway.accounts.outages import OutageLog
 from gateway.accounts.reports import Reports
-from gateway.accounts.slots import Slots
 from gateway.config import Settings
 
 
@@ -26,8 +26,8 @@ class Accounts:
         self.reports = Reports(self.database, settings.limits)
         self.callers = Callers(self.database, self.directory, settings)
         self.counters = Counters(self.database)
+        self.descriptions = Descriptions(self.database)
         self.outages = OutageLog(self.database)
-        self.slots = Slots()
         self._meters: dict[int, Meter] = {}
         self._secret = settings.secret
         # Through loaders, so that any number of requests at once cause one query.

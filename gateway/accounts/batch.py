@@ -68,7 +68,7 @@ class BatchPoster:
             table: compiled(connection.database.upsert(table, adding=True))
             for table in (hourly, hourly_by_session)
         }
-        self._save_holds = compiled(holds.update().where(holds.c.id == which), ["reserved"])
+        self._save_holds = compiled(holds.update().where(holds.c.id == which), ["reserved", "tokens"])
         self._save_keys = compiled(keys.update().where(keys.c.id == which), _RUNNING_TOTALS)
         self._save_organisations = compiled(
             organisations.update().where(id == which), (*_RUNNING_TOTALS, "balance")

@@ -69,7 +69,9 @@ class Counters:
         """For a request that leaves no record. `organisation` is the caller's, if the caller is known."""
         reason = _REASONS.get(type(error)) or error.type.removesuffix("_error")
         hour = clock.now() // clock.HOUR * clock.HOUR
-        self._refusals.add((hour, organisation or error.organisation or "", reason), 1)
+        organisation = organisation or error.organisation or ""
+        self._refusals.add((hour, organisation, reason), 1)
+        self._metrics.add(("refusals", (organisation, reason, str(error.status))), 1)
 
     def flush(self, lane: Lane = Lane.METER) -> None:
         self._metrics.flush(lane)

@@ -66,6 +66,7 @@ class ReservationRequest:
     spent: int | None = None
     fee: int = 0  # a cost apart from tokens, such as a search's
     choices: int = 1
+    used_tokens: int | None = None  # like `spent`, for the per-minute limit
 
 
 class Record(Started, kw_only=True):

@@ -7,6 +7,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 
+from gateway.accounts.backend_queue import BackendQueue
 from gateway.accounts.batch import BatchPoster, Result
 from gateway.accounts.connection import MeterConnection
 from gateway.accounts.database import TIMEOUT, Database, DatabaseUnavailable
@@ -54,6 +55,8 @@ class Meter:
         self._connection, self._flushes = MeterConnection(database), flushes
         self._poster = BatchPoster(self._connection, settings.limits, worker)
         self.heartbeat = Heartbeat(database, worker, backend_states)
+        caps = {name: each.concurrency for name, each in settings.backends.items() if each.concurrency}
+        self.backend_queue = BackendQueue(database, worker, caps)
         self._queue: deque[_Pending] = deque()
         self._wake, self._stopped = new_event(), new_event()
         self._stopping = self.database_is_down = False

@@ -100,11 +100,7 @@ class Quota:
             totals = limiter.totals
             if (limit := limiter.request_limit) and (excess := totals.requests_used + 1 - limit) > 0:
                 raise RateExceeded(who, "requests", limit, excess, _rates(limiters.values()))
-            # A prompt larger than the whole limit waits for an empty bucket, not for ever.
-            if (limit := limiter.token_limit) and (
-                excess := totals.tokens_used + min(tokens, limit) - limit
-            ) > 0:
-                raise RateExceeded(who, "tokens", limit, excess, _rates(limiters.values()))
+        self._check_tokens(limiters, tokens)
         for limiter in limiters.values():
             limiter.take(tokens)
             limiter.totals.reserved += reserved
@@ -131,11 +127,15 @@ class Quota:
         self._check_allowed(key)
         kept = (hold.reserved if request.spent is None else request.spent) + request.fee
         more, max_tokens = self._affordable(request, key, held=hold.reserved, kept=kept)
-        limiters = self._limiters(key).values()
-        for limiter in limiters:
+        limiters = self._limiters(key)
+        correction = 0 if request.used_tokens is None else request.used_tokens - hold.tokens
+        self._check_tokens(limiters, request.prompt_tokens, correction)
+        for limiter in limiters.values():
             limiter.totals.reserved += kept + more - hold.reserved
+            limiter.correct_tokens(hold.admitted_at, correction + request.prompt_tokens)
         hold.reserved = kept + more
-        return _rates(limiters, max_tokens)
+        hold.tokens += correction + request.prompt_tokens
+        return _rates(limiters.values(), max_tokens)
 
     def release(self, hold: Hold, key: KeyTotals | None, record: Record | None) -> None:
         used = record.input_tokens + record.cache_write_tokens + record.output_tokens if record else None
@@ -150,6 +150,14 @@ class Quota:
                 totals.month = max(totals.month, month_of(self._now))
         if self.totals.balance is not None:
             self.totals.balance -= cost
+
+    def _check_tokens(self, limiters: dict[str, RateLimiter], tokens: int, correction: int = 0) -> None:
+        for who, limiter in limiters.items():
+            # A prompt larger than the whole limit waits for an empty bucket, not for ever.
+            if tokens and (limit := limiter.token_limit):
+                excess = max(limiter.totals.tokens_used + correction, 0) + min(tokens, limit) - limit
+                if excess > 0:
+                    raise RateExceeded(who, "tokens", limit, excess, _rates(limiters.values()))
 
     def _check_allowed(self, key: KeyTotals | None) -> None:
         if key and key.revoked_at is not None:

@@ -81,5 +81,8 @@ class RateLimiter:
         totals.in_flight -= 1
         if used_tokens is None:
             totals.requests_used = max(totals.requests_used - 1, 0)
-        if self.token_limit and admitted_at >= totals.token_limit_lowered_at:
-            totals.tokens_used = max(totals.tokens_used + (used_tokens or 0) - estimated_tokens, 0)
+        self.correct_tokens(admitted_at, (used_tokens or 0) - estimated_tokens)
+
+    def correct_tokens(self, admitted_at: int, change: int) -> None:
+        if self.token_limit and admitted_at >= self.totals.token_limit_lowered_at:
+            self.totals.tokens_used = max(self.totals.tokens_used + change, 0)

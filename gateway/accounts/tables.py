@@ -210,6 +210,29 @@ outages = Table(
     _text("last_error"),
 )
 
+# One row for each request that holds or waits for a place at a back end that has a cap.
+backend_places = Table(
+    "gateway_backend_places",
+    metadata,
+    _text("id", primary_key=True),
+    _text("worker"),
+    _text("backend"),
+    _text("organisation"),
+    _number("round"),
+    _number("queued_at"),
+    Column("granted", Boolean, nullable=False),
+)
+
+# What vision models said of images. Each is encrypted with a key that only the image itself gives.
+descriptions = Table(
+    "gateway_descriptions",
+    metadata,
+    _text("id", primary_key=True),
+    _text("sealed"),
+    _number("expires_at"),
+    Index("gateway_descriptions_by_expiry", "expires_at"),
+)
+
 workers = Table(
     "gateway_workers",
     metadata,

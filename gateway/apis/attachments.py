@@ -56,7 +56,14 @@ def image(sent: BackendRequest, url: str) -> str | Image | Pdf:
     if sent.options.vision and "images" not in sent.options.unsupported:
         sent.images += 1
         return Image(url)
-    return note(sent, "image", "An image", "this model reads only text")
+    if (texts := sent.options.image_texts) is None:
+        return note(sent, "image", "An image", "this model reads only text")
+    if url not in texts:
+        sent.unseen_images.append(url)
+        return "[An image]"
+    if text := texts[url]:
+        return f"[An image, as another model describes it]\n{text}\n[End of the image]"
+    return note(sent, "image", "An image", "this model reads only text, and no other could describe it")
 
 
 def pdf(sent: BackendRequest, data: str, title: str | None) -> str | Pdf:

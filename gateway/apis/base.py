@@ -67,6 +67,7 @@ class EncodeOptions:
     pdf_texts: Mapping[str, str | ValueError] = field(default_factory=dict)  # by the PDF's base64
     organisation: str = ""
     images_too_many: int = 0  # so many of the oldest become notes
+    image_texts: Mapping[str, str | None] | None = None  # by URL, if a vision model can describe them
 
 
 @dataclass(slots=True)
@@ -81,6 +82,7 @@ class BackendRequest:
     headers: Mapping[str, str] = field(default_factory=dict)
     left_out: set[str] = field(default_factory=set)
     unread_pdfs: list[str] = field(default_factory=list)  # to be read, before encoding again
+    unseen_images: list[str] = field(default_factory=list)  # likewise, to be described
     tools: Mapping[str, Tool] = field(default_factory=dict)  # by the back end's name for each
     images: int = 0
     has_stop_sequences: bool = False  # whether the back end matches them

@@ -94,6 +94,22 @@ class BaseUrl(fields.String):
         return url._replace(path=path, fragment="").geturl()
 
 
+class Origins(fields.Field[list[str]]):
+    """A list, or origins between commas, each in the form that a browser sends."""
+
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> list[str]:
+        given = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        origins = []
+        for origin in re.findall(r"[^\s,;]+", given.lower()):
+            origin = re.sub(r"(?<=^https://)(.+):443$|(?<=^http://)(.+):80$", r"\1\2", origin.rstrip("/"))
+            if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[\w.:\[\]-]+", origin, re.ASCII):
+                raise ValidationError(
+                    f"{origin!r} is not an origin like https://app.example.com, with no path."
+                )
+            origins.append(origin)
+        return origins
+
+
 class DatabaseUrl(fields.String):
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> str:
         scheme, _, rest = super()._deserialize(value, *args, **kwargs).partition("://")

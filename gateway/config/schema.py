@@ -19,12 +19,13 @@ from gateway.config.fields import (
     Choice,
     DatabaseUrl,
     OneOrMany,
+    Origins,
     Switch,
     Whole,
     positive,
     seconds,
 )
-from gateway.config.settings import Backend, Limits, Model, NewTenants, Profile, Settings, Timeouts
+from gateway.config.settings import Backend, Limits, Model, NewTenants, Profile, Search, Settings, Timeouts
 from gateway.money import LongContext, Price
 
 PROFILES = tomllib.loads(resources.files(__package__).joinpath("profiles.toml").read_text())
@@ -35,6 +36,7 @@ _OWN_NETWORKS = [
 ]
 # The relay decides these for each request; a fixed value would defeat routing, limits or metering.
 _RESERVED_BODY_FIELDS = ("model", "messages", "stream", "max_tokens", "max_completion_tokens", "n")
+_SEARCH_URLS = {"searxng": None, "brave": "https://api.search.brave.com", "tavily": "https://api.tavily.com"}
 _BACKEND_NAME = validate.Regexp(r"[A-Za-z0-9_.-]+\Z", error="Use letters, digits, '.', '_' and '-'.")
 _LONG_SECRET = validate.Length(min=12, error="Must have at least {min} characters.")
 
@@ -82,6 +84,7 @@ class BackendSchema(Schema):
     api = Choice(("chat", "messages", "responses"))
     mask = Switch()
     enabled = Switch(load_default=True)
+    concurrency = positive()
     headers = fields.Dict(
         fields.String(validate=HEADER_NAME), fields.String(validate=HEADER_VALUE), load_default=dict
     )
@@ -128,6 +131,27 @@ class ModelSchema(Schema):
     price = fields.Nested(PriceSchema)
     fallbacks = OneOrMany(fields.String())
     tokenizer = fields.String()
+    vision_model = fields.String()
+    long_context_model = fields.String()
+
+
+class SearchSchema(Schema):
+    kind = Choice(tuple(_SEARCH_URLS))
+    url = BaseUrl()
+    key = fields.String(validate=HEADER_VALUE)
+    price = Amount()
+
+    @post_load
+    def build(self, given: dict[str, Any], **_: Any) -> Search | None:
+        if not given:
+            return None
+        kind = given.get("kind", "searxng")
+        if not (url := given.get("url") or _SEARCH_URLS[kind]):
+            raise ValidationError("SearXNG needs its address. For Brave or Tavily, set the kind.", "url")
+        if kind != "searxng" and "key" not in given:
+            raise ValidationError(f"{kind.title()} needs a key.", "key")
+        url = url.partition("?")[0].removesuffix("/res/v1/web/search").removesuffix("/search")
+        return Search(kind, url, given.get("key"), given.get("price", 0))
 
 
 class MaskingSchema(Schema):
@@ -161,6 +185,10 @@ class SettingsSchema(Schema):
     client_timeout = fields.Float(load_default=60.0, validate=validate.Range(0.05))
     shutdown_grace = fields.Float(load_default=25.0, validate=validate.Range(0))
     request_memory = Whole(load_default=240, validate=validate.Range(16))
+    queue = Choice(("agents", "all", "none"), load_default="agents")
+    queue_timeout = fields.Float(load_default=25.0, validate=validate.Range(0))
+    search = fields.Nested(SearchSchema, load_default=None)
+    cors_origins = Origins(load_default=())
 
     @post_load
     def build(self, data: dict[str, Any], **_: Any) -> Settings:
@@ -192,6 +220,7 @@ def _backend(name: str, given: dict[str, Any], timeouts: dict[str, float]) -> Ba
         timeouts=Timeouts(**timeouts | given["timeouts"]),
         mask=given.get("mask", profile.hosted or not _is_own_host(given["url"])),
         enabled=given["enabled"],
+        concurrency=given.get("concurrency"),
         headers=given["headers"],
         body=given["body"],
     )
@@ -231,6 +260,8 @@ def _check_model_references(settings: Settings) -> None:
         references.append(("default_model", default))
     for model in settings.models.values():
         references += [(f"models.{model.id}.fallbacks", target) for target in model.fallbacks]
+        helpers = {"vision_model": model.vision_model, "long_context_model": model.long_context_model}
+        references += [(f"models.{model.id}.{name}", target) for name, target in helpers.items() if target]
     for path, target in references:
         if target not in known:
             raise ValidationError(f"There is no model named {target!r}.", path)

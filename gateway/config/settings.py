@@ -75,6 +75,7 @@ class Backend:
     timeouts: Timeouts
     mask: bool
     enabled: bool
+    concurrency: int | None
     headers: Mapping[str, str] = field(repr=False)
     body: Mapping[str, Any]
 
@@ -89,6 +90,16 @@ class Model:
     price: Price | None = None
     fallbacks: Sequence[str] = ()
     tokenizer: str | None = None
+    vision_model: str | None = None
+    long_context_model: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    kind: str
+    url: str = field(repr=False)
+    key: str | None = field(default=None, repr=False)
+    price: int = 0  # of a thousand searches
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +127,10 @@ class Settings:
     client_timeout: float
     shutdown_grace: float
     request_memory: int  # MiB
+    queue: Literal["agents", "all", "none"]
+    queue_timeout: float
+    cors_origins: Sequence[str]
+    search: Search | None
 
     @property
     def url(self) -> str:

@@ -21,6 +21,7 @@ VARIABLES = {
     "GATEWAY_BACKEND_KIND": "backends.default.kind",
     "GATEWAY_BACKEND_API": "backends.default.api",
     "GATEWAY_BACKEND_MASK": "backends.default.mask",
+    "GATEWAY_BACKEND_CONCURRENCY": "backends.default.concurrency",
     "GATEWAY_MODEL": "default_model",
     "GATEWAY_ALIASES": "aliases",
     "GATEWAY_API_KEY": "api_key",
@@ -41,6 +42,13 @@ VARIABLES = {
     "GATEWAY_KEEP_ALIVE_AFTER": "keep_alive_after",
     "GATEWAY_SHUTDOWN_GRACE": "shutdown_grace",
     "GATEWAY_REQUEST_MEMORY": "request_memory",
+    "GATEWAY_SEARCH_KIND": "search.kind",
+    "GATEWAY_SEARCH_URL": "search.url",
+    "GATEWAY_SEARCH_KEY": "search.key",
+    "GATEWAY_SEARCH_PRICE": "search.price",
+    "GATEWAY_QUEUE": "queue",
+    "GATEWAY_QUEUE_TIMEOUT": "queue_timeout",
+    "GATEWAY_CORS_ORIGINS": "cors_origins",
     "GATEWAY_PUBLIC_URL": "public_url",
     "GATEWAY_HOST": "host",
     "PORT": "port",
@@ -88,6 +96,8 @@ def load_settings(
         names = {path: name for name, path in variables.items()}
         if any(path.startswith("backends.") for path in names):
             names["backends.default.url"] = "GATEWAY_BACKEND_URL"
+        if any(path.startswith("search.") for path in names):
+            names |= {"search.url": "GATEWAY_SEARCH_URL", "search.key": "GATEWAY_SEARCH_KEY"}
         lines = (
             f"{names.get(path.removesuffix('.0'), path)}: {why}" for path, why in problems(error.messages)
         )

@@ -82,6 +82,9 @@ class Tool(Struct, gc=False):
     strict: bool | None = None
     defer_loading: bool | None = None
     eager_input_streaming: bool | None = None
+    max_uses: int | None = None
+    allowed_domains: list[str] | None = None
+    blocked_domains: list[str] | None = None
 
     def __post_init__(self) -> None:
         if self.type in (None, "custom") and not self.name:

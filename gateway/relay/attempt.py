@@ -1,5 +1,6 @@
 """One call to one back end, from sending the request to the end of its answer."""
 
+import contextlib
 import functools
 import time
 from collections.abc import Iterator
@@ -52,25 +53,33 @@ class Attempt:
         self._request, self._reply, self._resources = request, reply, resources
         self._billing, self._may_release = billing, is_last_turn
         self._timeouts = self.target.backend.timeouts
+        self._streams = request.stream and reply.is_stream  # a helper's answer is not for the client
         self._held = 0
 
     def run(self) -> Step[list[Event]]:
         """Sends a stream's content on as it comes, and returns the events that are left."""
-        connection = self._reply.connection
-        self._receiver = Receiver(self.call, self.prompt.payload(), connection.wake)
-        self._task: Task[None] = connection.start(self._receiver.run)
+        resources = self._resources
+        self._receiver = Receiver(self.call, self.prompt.payload(), resources.connection.wake)
         with self.target.endpoint:
-            try:
-                yield from self._read()
-            except (ClientLeft, GeneratorExit):
-                self._charge_for_leaving()
-                raise
-            except Exception as error:
-                yield from self._fail(error)
-                raise
-            finally:
-                self._receiver.close()
-                connection.cancel()
+            if not (self.target.backend.concurrency and resources.backends):
+                return (yield from self._call())
+            with contextlib.ExitStack() as held:
+                yield from resources.backends.take(self.target, resources.organisation, self._reply, held)
+                return (yield from self._call())
+
+    def _call(self) -> Step[list[Event]]:
+        self._task: Task[None] = self._reply.connection.start(self._receiver.run)
+        try:
+            yield from self._read()
+        except (ClientLeft, GeneratorExit):
+            self._charge_for_leaving()
+            raise
+        except Exception as error:
+            yield from self._fail(error)
+            raise
+        finally:
+            self._receiver.close()
+            self._reply.connection.cancel()
         return self.answer.take()
 
     def _read(self) -> Step[None]:
@@ -82,7 +91,7 @@ class Attempt:
                 deadline = time.monotonic() + self._timeouts.silence
             if has_ended or answer.decoder.is_done:
                 break
-            if reply.is_stream and (events := answer.take()):
+            if self._streams and (events := answer.take()):
                 if self._may_release:
                     self._release_request()
                 yield reply.send(events)

@@ -12,7 +12,7 @@ from gateway.errors import BackendSilent, ClientLeft, Unavailable
 
 T = TypeVar("T")
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5  # seconds between tries
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.25  # seconds between tries
 
 
 class ClientConnection:
@@ -44,14 +44,11 @@ class ClientConnection:
         """For what must be finished even without the client."""
         self._watch.wait(until)
 
-    def wait_for(self, succeeds: Callable[[], bool], until: float) -> bool:
-        """Try something again and again, with growing pauses. Returns whether it succeeded in time."""
-        pause = _FIRST_PAUSE
-        while not succeeds():
-            if (now := time.monotonic()) >= until:
-                return False
-            self.wait(min(now + pause, until))
-            pause = min(2 * pause, _LONGEST_PAUSE)
+    def back_off(self, tries: int, until: float) -> bool:
+        """Pause before another try, for longer each time. Returns whether there is time for one."""
+        if (now := time.monotonic()) >= until:
+            return False
+        self.wait(min(now + min(_FIRST_PAUSE * (1 + tries) ** 2, _LONGEST_PAUSE), until))
         return True
 
     def check(self) -> None:

@@ -1,32 +1,41 @@
 """One client request: let it in, get its answer, and settle for it."""
 
 import contextlib
+import functools
+import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gateway.accounts import Accounts
 from gateway.accounts.callers import Caller
 from gateway.accounts.entries import Admission
-from gateway.accounts.quota import Unpriced
 from gateway.apis.base import Inbound
-from gateway.config import Model, Settings
-from gateway.conversation.events import Event
+from gateway.config import Settings
 from gateway.conversation.request import Request
-from gateway.conversation.usage import Usage
-from gateway.errors import ClientLeft, Forbidden, GatewayError, as_gateway_error
+from gateway.errors import (
+    BackendFailed,
+    ClientLeft,
+    GatewayError,
+    InvalidRequest,
+    PromptTooLong,
+    as_gateway_error,
+)
 from gateway.relay.bill import Bill
 from gateway.relay.intake import Intake, Resources, Upload
+from gateway.relay.model_choice import ModelChoice
 from gateway.relay.prompt import PromptBuilder
+from gateway.relay.redaction import without_prompt
 from gateway.relay.reply import Reply, Step
 from gateway.relay.request_info import RequestInfo
-from gateway.relay.rules import server_tools
+from gateway.relay.responder import Responder
 from gateway.relay.telemetry import Telemetry
-from gateway.relay.turn import Turn
+from gateway.relay.turns import Turns
 from gateway.routing.catalogue import Catalogue
 from gateway.routing.quirks import Quirks
 from gateway.routing.router import Affinity, Router, Target
+from gateway.search import SearchProvider
 
-_SLACK_AMONG_WORKERS = 4  # each worker sees only its own share of the load
+_LEAST_BEFORE_A_PING = 2  # seconds, after a wait in the queue; until a ping, a failure is a real status
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +46,7 @@ class Summary:
     answered_by: Target | None = None
     left_out: Collection[str] = ()
     masked: Mapping[str, int] = field(default_factory=dict)
+    helper_models: Sequence[str] = ()
 
 
 @dataclass(slots=True)
@@ -47,48 +57,46 @@ class Generation:
     _info: RequestInfo
     _caller: Caller
     _request: Request
-    _targets: Sequence[Target]
-    _turn: Turn
+    _responder: Responder
     _bill: Bill
+    _resources: Resources
     _held: contextlib.ExitStack
     _telemetry: Telemetry
-    _declined: Collection[str] = ()
 
     def run(self) -> Step[None]:
         """The reply's bytes. A failure is raised if nothing has been sent, and otherwise written."""
         error: GatewayError | None = ClientLeft()  # what it is if this generator is closed early
         with self._held:
             try:
-                events, usage = yield from self._answer()
+                events = yield from self._responder.respond(self._request)
                 error = None
             except Exception as failure:
                 error = as_gateway_error(failure, self._info.id)
             finally:
+                record, error = self._bill.settle(error, self._fit_to_store(error) if error else None)
                 self._request.release()
-                record, error = self._bill.settle(self._turn.attempt, error)
-                self._telemetry.report(self._info, self._caller, error, record, self._turn.failures)
-            last = b"" if error else self.reply.finish(events, usage)
+                self._telemetry.report(self._info, self._caller, error, record, self._bill.failures)
+            with self._resources.computing(even_if_left=True):
+                last = b"" if error else self.reply.finish(events, self._bill.usage)
         if error:
             yield from self.reply.fail(error)
         else:
             yield last
 
     def summary(self) -> Summary:
-        prompt, attempt = self._turn.prompt, self._turn.attempt
-        if not prompt:
-            return Summary(self._bill.admission, left_out=self._declined)
-        answered_by = (
-            attempt.target if attempt and attempt.first_token_at and attempt.prompt is prompt else None
-        )
-        return Summary(self._bill.admission, answered_by, prompt.sent.left_out, prompt.masked)
+        turn, bill = self._responder.turns.latest, self._bill
+        if not (turn and (prompt := turn.prompt)):
+            return Summary(bill.admission, left_out=self._responder.declined)
+        is_answering = turn.attempt and turn.attempt.first_token_at and turn.attempt.prompt is prompt
+        target = prompt.target if is_answering else None
+        return Summary(bill.admission, target, prompt.sent.left_out, prompt.masked, bill.helper_models)
 
-    def _answer(self) -> Step[tuple[list[Event], Usage]]:
-        if declined := server_tools.out_of_reach(self._request, self._targets[0].backend):
-            self._declined = [f"tool:{name}" for name in declined]
-            return server_tools.decline(declined), Usage()
-        events = yield from self._turn.run(self._targets)
-        assert self._turn.attempt and self._turn.attempt.usage
-        return events, self._turn.attempt.usage
+    def _fit_to_store(self, error: GatewayError) -> str:
+        """Only these two kinds of error repeat a back end's words."""
+        if not isinstance(error, InvalidRequest | BackendFailed) or isinstance(error, PromptTooLong):
+            return error.message
+        with self._resources.computing(even_if_left=True):
+            return without_prompt(error.message, self._request.original and self._request.original.body)
 
 
 class Relay:
@@ -107,38 +115,38 @@ class Relay:
     ) -> None:
         self._settings, self._accounts, self._catalogue, self._router = settings, accounts, catalogue, router
         self._quirks, self._intake, self._prompts, self._telemetry = quirks, intake, prompts, telemetry
+        self._search = SearchProvider(settings.search) if settings.search else None
 
     def begin(self, info: RequestInfo, caller: Caller, api: Inbound, upload: Upload) -> Generation:
         with contextlib.ExitStack() as held:
             resources = held.enter_context(self._intake.generation(info, caller))
-            request = resources.parse(upload, api)
-            models = self._allowed_models(caller, request.model)
-            meter = self._accounts.meter
-            slack = 1 if meter.heartbeat.workers <= 1 else _SLACK_AMONG_WORKERS
-            targets = self._router.targets(models, lambda: _affinity(info, caller, api, request), slack)
-            reply = self._reply(api, request, info.id, request.model or models[0].id, resources)
-            bill = Bill(meter, info, caller, request, models)
-            turn = Turn(request, reply, resources, self._prompts, self._quirks, bill.admit)
+            request, meter = resources.parse(upload, api), self._accounts.meter
+            affinity = functools.partial(_affinity, info, caller, api, request)
+            choice = ModelChoice(self._catalogue, self._router, caller, affinity, meter.heartbeat.workers)
+            models = choice.requested(request.model)
+            reply = self._reply(api, request, info, request.model or models[0].id, resources)
+            bill = Bill(meter, info, caller, request, resources.connection, self._intake.deadlines(info))
+            turns = Turns(models, choice, reply, bill, resources, self._prompts, self._quirks, self._accounts)
+            responder = Responder(api, turns, self._search, reply, bill, resources)
             return Generation(
-                reply, info, caller, request, targets, turn, bill, held.pop_all(), self._telemetry
+                reply, info, caller, request, responder, bill, resources, held.pop_all(), self._telemetry
             )
 
-    def _allowed_models(self, caller: Caller, id: str | None) -> list[Model]:
-        model = self._catalogue.resolve(id)
-        if not caller.may_use(model.id):
-            raise Forbidden(f"This API key may not use the model {model.id}.")
-        if caller.pays and not model.price:
-            raise Unpriced(model.id)
-        fallbacks = self._catalogue.fallbacks(model)
-        return [model, *(m for m in fallbacks if caller.may_use(m.id) and (m.price or not caller.pays))]
-
-    def _reply(self, api: Inbound, request: Request, id: str, model: str, resources: Resources) -> Reply:
+    def _reply(
+        self, api: Inbound, request: Request, info: RequestInfo, model: str, resources: Resources
+    ) -> Reply:
         interval = self._settings.ping_interval
+        if first_ping := interval if request.stream else self._settings.keep_alive_after:
+            # A router's patience runs from the request's arrival.
+            first_ping = max(
+                info.began + first_ping - time.monotonic(), min(first_ping, _LEAST_BEFORE_A_PING)
+            )
+        writer = api.writer(request, info.id, model)
         return Reply(
-            api.writer(request, id, model),
+            writer,
             resources.connection,
             is_stream=request.stream,
-            first_ping=interval if request.stream else self._settings.keep_alive_after,
+            first_ping=first_ping,
             ping_interval=interval,
         )
 

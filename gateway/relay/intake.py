@@ -3,19 +3,22 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from gateway import jsontext
+from gateway.accounts.backend_queue import BackendQueue
 from gateway.accounts.callers import Caller
-from gateway.accounts.slots import Slots
 from gateway.apis.base import Inbound
 from gateway.concurrency.fairness import FairScheduler, checkpoint
+from gateway.config import Settings
 from gateway.conversation.request import Request
 from gateway.errors import TooLarge
 from gateway.jsontext import MOST_ELEMENTS
+from gateway.relay.backend_places import BackendPlaces
 from gateway.relay.connection import ClientConnection
 from gateway.relay.memory import BYTES_PER_ELEMENT, COPIES, MemoryBudget
 from gateway.relay.request_info import RequestInfo
+from gateway.relay.slots import Slot, Slots
 
 _WAIT_FOR_MEMORY = 10  # seconds
 _COUNTS_AT_ONCE = 32  # one /context in Claude Code makes about 25
@@ -31,12 +34,25 @@ class Upload(Protocol):
         """Calls `make_room` with the size that the body will have, before it reads that much."""
 
 
+class Deadlines(NamedTuple):
+    """Until when a request waits for what other requests hold, on the monotonic clock."""
+
+    slot: float
+    funds: float
+
+
 class Resources:
     """One request's share of the worker: its client's connection, its memory and its turns on the CPU."""
 
     def __init__(
-        self, organisation: str, connection: ClientConnection, budget: MemoryBudget, scheduler: FairScheduler
+        self,
+        organisation: str,
+        connection: ClientConnection,
+        budget: MemoryBudget,
+        scheduler: FairScheduler,
+        backends: BackendPlaces | None = None,
     ) -> None:
+        self.backends = backends  # without it, no back end's cap applies
         self.organisation, self.connection = organisation, connection
         self._budget, self._scheduler = budget, scheduler
         self._needs: dict[str, int] = {}
@@ -50,10 +66,11 @@ class Resources:
         """Set how much memory one part of the request holds. For more, it may have to wait."""
         self._needs[purpose] = size
         more = min(sum(self._needs.values()), self._budget.largest) - self._held
-        if not self._budget.change(self.organisation, more):
-            until = time.monotonic() + _WAIT_FOR_MEMORY
-            if not self.connection.wait_for(lambda: self._budget.change(self.organisation, more), until):
+        tries, until = 0, time.monotonic() + _WAIT_FOR_MEMORY
+        while not self._budget.change(self.organisation, more):
+            if not self.connection.back_off(tries, until):
                 raise self._budget.refusal(self.organisation)
+            tries += 1
         self._held += more
 
     def hold_only(self, size: int) -> None:
@@ -76,17 +93,28 @@ class Resources:
 
 
 class Intake:
-    def __init__(self, memory: int) -> None:
+    def __init__(self, settings: Settings, backend_queue: Callable[[], BackendQueue]) -> None:
+        self._backends = BackendPlaces(backend_queue, settings.queue_timeout)
         self.is_draining = False
-        self._budget, self._scheduler = MemoryBudget(memory), FairScheduler()
-        self._generations, self._counts = Slots(), Slots()
+        self._queue, self._queue_timeout = settings.queue, settings.queue_timeout
+        self._budget, self._scheduler = MemoryBudget(settings.request_memory * 2**20), FairScheduler()
+        self.slots, self._count_slots = Slots(), Slots()
         self._connections: set[ClientConnection] = set()
 
+    def deadlines(self, info: RequestInfo) -> Deadlines:
+        """Agents wait for a slot, because they fail a whole task over one 429."""
+        until = info.began + self._queue_timeout
+        return Deadlines(
+            until if self._queue == "all" or (self._queue == "agents" and info.session) else 0, until
+        )
+
     def generation(self, info: RequestInfo, caller: Caller) -> contextlib.AbstractContextManager[Resources]:
-        return self._admitted(info, caller, self._generations, caller.concurrency)
+        slot = Slot(caller.organisation, caller.key_id, caller.concurrency, caller.key_concurrency)
+        return self._admitted(info, self.slots, slot)
 
     def token_count(self, info: RequestInfo, caller: Caller) -> contextlib.AbstractContextManager[Resources]:
-        return self._admitted(info, caller, self._counts, max(caller.concurrency, _COUNTS_AT_ONCE))
+        slot = Slot(caller.organisation, caller.key_id, max(caller.concurrency, _COUNTS_AT_ONCE))
+        return self._admitted(info, self._count_slots, slot)
 
     def cut_off(self) -> None:
         """End every running request with an error."""
@@ -94,15 +122,13 @@ class Intake:
             connection.cut_off()
 
     @contextlib.contextmanager
-    def _admitted(self, info: RequestInfo, caller: Caller, slots: Slots, limit: int) -> Iterator[Resources]:
-        slots.acquire(caller.organisation, limit)
-        resources = Resources(
-            caller.organisation, ClientConnection(info.client), self._budget, self._scheduler
-        )
-        self._connections.add(resources.connection)
+    def _admitted(self, info: RequestInfo, slots: Slots, slot: Slot) -> Iterator[Resources]:
+        self._connections.add(connection := ClientConnection(info.client))
+        resources = Resources(slot.organisation, connection, self._budget, self._scheduler, self._backends)
         try:
+            slots.acquire(slot, connection, self.deadlines(info).slot)
             yield resources
         finally:
-            self._connections.discard(resources.connection)
+            self._connections.discard(connection)
             resources.close()
-            slots.release(caller.organisation)
+            slots.release(slot)

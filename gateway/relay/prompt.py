@@ -1,12 +1,13 @@
 """A request, encoded and masked for one back end."""
 
+import copy
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from gateway import jsontext
 from gateway.apis import APIS
 from gateway.apis.base import BackendRequest, EncodeOptions
-from gateway.config import Settings
+from gateway.config import Model, Settings
 from gateway.conversation.estimate import PromptPiece, count_prompt, sample_prompt
 from gateway.conversation.request import Request
 from gateway.documents import PdfTexts, UnreadablePdf
@@ -22,6 +23,7 @@ from gateway.routing.router import Target
 _MOST_PDFS = 200
 _BYTES_PER_MASKED_VALUE = 500
 
+Describe = Callable[[Model, Sequence[str]], Step[dict[str, str | None]]]
 RunBeside = Callable[[Callable[[], str]], Step[str]]
 
 
@@ -101,7 +103,7 @@ class Prompt:
         self._resources.hold_only(kept)
 
     def discard(self) -> None:
-        self.sent.body, self.sent.options.pdf_texts = {}, {}
+        self.sent.body, self.sent.options.pdf_texts, self.sent.options.image_texts = {}, {}, None
 
 
 class PromptBuilder:
@@ -113,6 +115,13 @@ class PromptBuilder:
             raise SettingsError(f"masking: {error}") from None
         self._masker = functools.cache(lambda: new_masker(secret()))
         self._pdf_texts = PdfTexts()
+        self._describe: Describe | None = None
+
+    def with_describer(self, describe: Describe) -> "PromptBuilder":
+        """A builder that has images described, for a model that cannot see and names one that can."""
+        builder = copy.copy(self)
+        builder._describe = describe
+        return builder
 
     def build(
         self,
@@ -123,10 +132,13 @@ class PromptBuilder:
         *,
         max_tokens: int | None = None,
         unsupported: Collection[str] = (),
+        always_mask: bool = False,
     ) -> Step[Prompt]:
         backend, api = target.backend, target.endpoint.upstream.api
         options = EncodeOptions(backend, target.name, target.model.vision, max_tokens, unsupported)
         options.organisation = resources.organisation
+        if describe := target.model.vision_model and not always_mask and self._describe:
+            options.image_texts = {}
         with resources.computing():
             must_rewrite = tool_choice.needs_rewrite(request, backend.profile, unsupported)
             if request.original and (must_rewrite or request.api != backend.api):
@@ -136,10 +148,13 @@ class PromptBuilder:
             sent = api.encode(request, options)
         if sent.unread_pdfs:
             options.pdf_texts = yield from self._read_pdfs(sent.unread_pdfs, resources, run_beside)
+        if describe and sent.unseen_images:
+            options.image_texts = yield from describe(target.model, sent.unseen_images)
+        if sent.unread_pdfs or sent.unseen_images:
             with resources.computing():
                 sent = api.encode(request, options)
         sent.left_out |= request.left_out
-        masking = self._masker().begin(resources.organisation) if backend.mask else None
+        masking = self._masker().begin(resources.organisation) if backend.mask or always_mask else None
         return Prompt(request, target, sent, masking, resources)
 
     def _read_pdfs(

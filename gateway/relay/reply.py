@@ -53,13 +53,14 @@ class Reply:
         ping_interval: float = math.inf,
     ) -> None:
         self.state = UNSENT
+        self.filter: Callable[[list[Event]], list[Event]] | None = None  # sees content before it is sent
         self.writer, self.connection, self.is_stream = writer, connection, is_stream
         self._ping_due = math.inf if first_ping is None else time.monotonic() + first_ping
         self._ping_interval = ping_interval
 
-    def send(self, events: Iterable[Event]) -> bytes:
+    def send(self, events: list[Event]) -> bytes:
         """Content for a stream."""
-        return self._outgoing("content", self.writer.write(events))
+        return self._outgoing("content", self.writer.write(self.filter(events) if self.filter else events))
 
     def end_turn(self) -> None:
         """One answer is complete, and another may follow it."""

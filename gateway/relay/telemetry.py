@@ -10,21 +10,22 @@ from gateway.accounts import clock
 from gateway.accounts.callers import Caller
 from gateway.accounts.counters import Counters
 from gateway.accounts.entries import Record
-from gateway.accounts.quota import RateExceeded, TooManyInFlight
+from gateway.accounts.outages import OutageLog
 from gateway.errors import GatewayError
 from gateway.money import UNIT, format_amount
 from gateway.relay.request_info import RequestInfo
+from gateway.relay.turn import BackendFailure
 
 FIRST_TOKEN_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, float("inf"))  # seconds
-
-_REASONS: dict[type, str] = {TooManyInFlight: "concurrency", RateExceeded: "rate"}
 
 log = logging.getLogger("gateway.requests")
 
 
 class Telemetry:
-    def __init__(self, counters: Counters, on_record: Callable[[Record], None]) -> None:
-        self._counters, self._on_record = counters, on_record
+    def __init__(
+        self, counters: Counters, outages: OutageLog, on_record: Callable[[Record, Caller], None]
+    ) -> None:
+        self._counters, self._outages, self._on_record = counters, outages, on_record
 
     def report(
         self,
@@ -32,20 +33,24 @@ class Telemetry:
         caller: Caller | None,
         error: GatewayError | None = None,
         record: Record | None = None,
-        failures: Sequence[str] = (),
+        failures: Sequence[BackendFailure] = (),
     ) -> None:
+        for failure in failures:
+            if failure.is_outage:
+                self._outages.failed(failure.backend, failure.error)
         if record:
             _count(self._counters, record)
+            if not error:
+                self._outages.succeeded(record.backend)
         elif error:
-            reason = _REASONS.get(type(error)) or error.type.removesuffix("_error")
-            self._counters.add(
-                ("refusals", (caller.organisation if caller else "", reason, str(error.status)), 1)
-            )
+            self._counters.count_refusal(caller.organisation if caller else None, error)
         if log.isEnabledFor(logging.INFO):
-            line = _line(info, caller, error, record) | ({"backend_failures": failures} if failures else {})
+            line = _line(info, caller, error, record)
+            if failures:
+                line["backend_failures"] = [f"{failure.backend}: {failure.error}" for failure in failures]
             log.info(jsontext.encode(line).decode())
-        if record:
-            self._on_record(record)
+        if record and caller:
+            self._on_record(record, caller)
 
 
 def _count(counters: Counters, record: Record) -> None:
@@ -54,6 +59,7 @@ def _count(counters: Counters, record: Record) -> None:
         ("requests", (*who, record.backend, record.outcome), 1),
         ("tokens", (*who, "input"), record.input_tokens),
         ("tokens", (*who, "cached"), record.cached_tokens),
+        ("tokens", (*who, "cache_write"), record.cache_write_tokens),
         ("tokens", (*who, "output"), record.output_tokens),
         ("cost", who, record.cost / UNIT),
     )

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from gateway.apis.refusals.diagnosis import Diagnosis, Fault, RefusalContext
 from gateway.conversation.events import Event
 from gateway.conversation.request import Request
 from gateway.errors import (
+    BackendBusy,
     BackendErrorResponse,
     BackendFailed,
     BackendRateLimited,
@@ -31,6 +33,23 @@ _MOST_TRIES = 12  # at one back end; all but one must change the request
 Admit = Callable[[Prompt], int | None]
 
 
+class BackendFailure(NamedTuple):
+    backend: str
+    model: str
+    error: str  # in the gateway's own words
+    is_outage: bool  # whether it tells something about the back end's health
+
+    @classmethod
+    def of(cls, target: Target, error: GatewayError, *, is_outage: bool) -> "BackendFailure":
+        # What follows a colon is the back end's own text, which may quote the prompt.
+        why = (
+            f"unreachable ({error.cause})"
+            if isinstance(error, Unreachable)
+            else error.message.partition(":")[0]
+        )
+        return cls(target.backend.name, target.model.id, why, is_outage)
+
+
 class Turn:
     def __init__(
         self,
@@ -46,7 +65,7 @@ class Turn:
         self.prompt: Prompt | None = None  # the latest
         self.attempt: Attempt | None = None  # the latest that reached a back end
         self.refusal: BackendErrorResponse | None = None  # of the latest attempt
-        self.failures: list[str] = []  # of back ends, in the gateway's own words
+        self.failures: list[BackendFailure] = []
         self._request, self._reply, self._resources = request, reply, resources
         self._prompts, self._quirks, self._admit, self._is_last = prompts, quirks, admit, is_last
 
@@ -54,20 +73,20 @@ class Turn:
         """Sends a stream's content on as it comes, and returns the events that are left."""
         failure: GatewayError | None = None
         for target in targets:
-            upstream, name = target.endpoint.upstream, target.backend.name
+            upstream = target.endpoint.upstream
             if failure and time.monotonic() < upstream.cooldown_until:
                 continue
             try:
                 return (yield from self._ask(target))
             except Unreachable as error:
                 upstream.unreachable(error.since)
-                self.failures.append(f"{name}: unreachable ({error.cause})")
+                self.failures.append(BackendFailure.of(target, error, is_outage=True))
                 failure = failure or error  # an answer, even a refusal, tells the client more
                 clear_frames(error)
-            except (BackendFailed, BackendSilent, BackendRateLimited) as error:
-                target.endpoint.failed()
-                # What follows a colon is the back end's own text, which may quote the prompt.
-                self.failures.append(f"{name}: {error.message.partition(':')[0]}")
+            except (BackendFailed, BackendSilent, BackendRateLimited, BackendBusy) as error:
+                if is_outage := not isinstance(error, BackendBusy):
+                    target.endpoint.failed()
+                self.failures.append(BackendFailure.of(target, error, is_outage=is_outage))
                 failure = error
                 clear_frames(error)
             if self._reply.state is COMMITTED:

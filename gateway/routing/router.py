@@ -34,6 +34,7 @@ class Target:
     endpoint: Endpoint
     name: str  # the back end's own for the model
     window: int | None
+    has_alternative: bool = False  # another back end of the same model is tried after this one
     note_serving: Callable[[], None] = lambda: None  # keeps the conversation here
 
     @property
@@ -98,4 +99,7 @@ class Router:
 
         for target in targets:
             target.note_serving = functools.partial(self._note_serving, key, target.endpoint)
-        return sorted(targets, key=rank)
+        ordered = sorted(targets, key=rank)
+        for target in ordered:
+            target.has_alternative = target.backend is not ordered[-1].backend
+        return ordered

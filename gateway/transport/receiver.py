@@ -23,7 +23,7 @@ class Receiver:
         try:
             self._call.send(self._payload)
         finally:
-            del self._payload
+            self._payload = b""
         pieces, size = self._pieces, 0
         for piece in self._call.pieces():
             pieces.append(piece)
@@ -52,6 +52,6 @@ class Receiver:
         return bool(self._pieces)
 
     def close(self) -> None:
-        self._is_closed = True
+        self._is_closed, self._payload = True, b""
         self._call.hang_up()
         self.take()

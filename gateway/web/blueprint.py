@@ -2,15 +2,16 @@
 
 import functools
 from collections import defaultdict
+from typing import cast
 
-from flask import Blueprint, Response, request, url_for
+from flask import Blueprint, Flask, Response, request, url_for
 from flask.blueprints import BlueprintSetupState
 
 from gateway.apis import APIS
 from gateway.errors import NotFound, WrongMethod
 from gateway.web import generation, health, models, usage
 from gateway.web.state import AppState
-from gateway.web.views import DEFAULT_API, json_response, public
+from gateway.web.views import DEFAULT_API, app_state, json_response, public
 
 _METHODS = {"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE"}
 
@@ -47,10 +48,14 @@ def openapi_document() -> Response:
 def _not_found(rest: str = "") -> Response:
     if "/v1/v1/" in request.path:
         raise NotFound("The path has /v1 twice. Take /v1 off the base URL: the client adds it.")
+    if any(f"/v1{request.path}" == api.inbound.PATH for api in APIS.values()):
+        raise NotFound("The path lacks /v1. Add /v1 to the base URL, as OpenAI's and Vercel's SDKs need.")
     raise NotFound(f"There is nothing at {request.path[:200]}. Messages go to POST /v1/messages.")
 
 
 def _wrong_method(allowed: str, /, **_: str) -> Response:
+    if request.method == "OPTIONS" and app_state().settings.cors_origins:
+        return Response(status=204)  # a browser's preflight, to which flask-cors adds the headers
     raise WrongMethod(f"Use {allowed} here, not {request.method}.", headers={"Allow": allowed})
 
 
@@ -74,6 +79,10 @@ def _add_fallbacks(setup: BlueprintSetupState) -> None:
 def _add_operators_routes(setup: BlueprintSetupState) -> None:
     """Only those that this app's settings turn on, since a host app may have an /admin of its own."""
     state: AppState = setup.app.extensions[setup.name]
+    if state.settings.cors_origins:
+        from gateway.web import cors
+
+        cors.allow_origins(cast(Flask, setup.app), setup.url_prefix or "", state.settings.cors_origins)
     if state.settings.metrics_token:
         from gateway.web import metrics
 

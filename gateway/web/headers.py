@@ -23,6 +23,10 @@ def of_success(info: RequestInfo, summary: Summary) -> Headers:
             ("X-Gateway-Model", _token(target.model.id, 256)),
             ("X-Gateway-Backend", target.backend.name),
         ]
+    if summary.helper_models:
+        headers.append(
+            ("X-Gateway-Helper-Models", ", ".join(_token(id, 256) for id in summary.helper_models))
+        )
     if summary.left_out:
         headers.append(("X-Gateway-Left-Out", _listed(summary.left_out)))
     if summary.masked:

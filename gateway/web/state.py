@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from gateway.accounts import Accounts
+from gateway.accounts.callers import Caller
 from gateway.accounts.entries import Record
 from gateway.config import Settings
 from gateway.relay.counting import TokenCounter
@@ -17,19 +18,24 @@ from gateway.routing.router import Router
 
 # The host's own authentication: the organisation of the current Flask request, or None to check our keys.
 Authenticate = Callable[[], object]
+EndUser = Callable[[], object]
 
 
 class AppState:
     """Making one opens no connection. Only views look it up; each part is handed the others that it needs."""
 
     def __init__(
-        self, settings: Settings, authenticate: Authenticate | None, on_record: Callable[[Record], None]
+        self,
+        settings: Settings,
+        authenticate: Authenticate | None,
+        end_user: EndUser | None,
+        on_record: Callable[[Record, Caller], None],
     ) -> None:
-        self.settings, self.authenticate = settings, authenticate
+        self.settings, self.authenticate, self.end_user = settings, authenticate, end_user
         self.catalogue = catalogue = Catalogue(settings)
         self.accounts = accounts = Accounts(settings, catalogue.states)
-        self.intake = intake = Intake(settings.request_memory * 2**20)
-        self.telemetry = Telemetry(accounts.counters, on_record)
+        self.intake = intake = Intake(settings, lambda: accounts.meter.backend_queue)
+        self.telemetry = Telemetry(accounts.counters, accounts.outages, on_record)
         router, quirks, prompts = (
             Router(catalogue),
             Quirks(),

@@ -3,6 +3,7 @@
 They answer their own errors, so that a host app's error handlers need not change.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -24,6 +25,8 @@ from gateway.web.state import AppState
 View = Callable[..., Response]
 
 DEFAULT_API = APIS["messages"].inbound  # in whose shape errors are written where the path names no API
+
+_SESSION_HEADERS = "HTTP_X_GATEWAY_SESSION", "HTTP_X_CLAUDE_CODE_SESSION_ID", "HTTP_SESSION_ID"
 
 
 class Client(NamedTuple):
@@ -51,22 +54,31 @@ def with_key(view: View, api: Inbound = DEFAULT_API) -> View:
 def _answering_errors(view: View, api: Inbound, *, needs_key: bool) -> View:
     @functools.wraps(view)
     def serve(**arguments: str) -> Response:
-        environ = flask.request.environ
-        session = environ.get("HTTP_X_CLAUDE_CODE_SESSION_ID")
-        info, caller = RequestInfo.now(flask.request.path, environ.get("gunicorn.socket"), session), None
+        environ, state, caller = flask.request.environ, app_state(), None
+        session, user = _header(environ, *_SESSION_HEADERS), _header(environ, "HTTP_X_GATEWAY_USER")
+        info = RequestInfo.now(flask.request.path, environ.get("gunicorn.socket"), session, user)
         try:
             if not needs_key:
                 return view(**arguments)
-            caller = _caller(app_state(), environ)
+            caller = _caller(state, environ)
+            if state.end_user and (named := state.end_user()) not in (None, ""):
+                info = dataclasses.replace(info, user=str(named))
             return view(Client(info, caller), **arguments)
         except HTTPException:
             raise  # the host's own, from its callback
         except Exception as failure:
             error = as_gateway_error(failure, info.id)
-        app_state().telemetry.report(info, caller, error)
+        state.telemetry.report(info, caller, error)
         return error_response(api, info, error)
 
     return serve
+
+
+def _header(environ: dict[str, Any], *names: str) -> str | None:
+    for name in names:
+        if value := environ.get(name, "").strip(" \t"):
+            return str(value.encode("latin-1", "replace").decode(errors="replace"))  # WSGI hands over bytes
+    return None
 
 
 def _caller(state: AppState, environ: dict[str, Any]) -> Caller:

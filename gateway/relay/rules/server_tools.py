@@ -6,9 +6,14 @@ from gateway.conversation.events import End, Event, Text
 from gateway.conversation.request import Request, ToolChoice
 
 
+def runs_them(request: Request, backend: Backend) -> bool:
+    """Whether the back end is sent the request's server tools, and runs them itself."""
+    return request.api == backend.api
+
+
 def out_of_reach(request: Request, backend: Backend) -> list[str]:
     """The names of such tools. A model that is told to use one that it lacks would invent the results."""
-    if not request.tools or request.api == backend.api:
+    if not request.tools or runs_them(request, backend):
         return []
     match request.tool_choice or ToolChoice():
         case ToolChoice(type="tool", name=name):

@@ -136,6 +136,20 @@ def _logs() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "gateway_backend_places",
+        _text("id", primary_key=True),
+        *(_text(name, nullable=False) for name in ("worker", "backend", "organisation")),
+        *(_number(name, nullable=False) for name in ("round", "queued_at")),
+        sa.Column("granted", sa.Boolean, nullable=False),
+    )
+    op.create_table(
+        "gateway_descriptions",
+        _text("id", primary_key=True),
+        _text("sealed", nullable=False),
+        _number("expires_at", nullable=False),
+        sa.Index("gateway_descriptions_by_expiry", "expires_at"),
+    )
+    op.create_table(
         "gateway_outages",
         _text("backend", primary_key=True),
         _number("started_at", primary_key=True),
