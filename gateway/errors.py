@@ -36,6 +36,14 @@ class InvalidRequest(GatewayError):
     status, type, retry = 400, "invalid_request_error", False
 
 
+class InvalidFields(InvalidRequest):
+    """`fields` has each field's name and what is wrong with it."""
+
+    def __init__(self, fields: Mapping[str, list[str]]) -> None:
+        super().__init__(" ".join(f"{name}: {' '.join(messages)}" for name, messages in fields.items()))
+        self.fields = fields
+
+
 class PromptTooLong(InvalidRequest):
     code = "context_length_exceeded"
 

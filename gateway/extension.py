@@ -5,8 +5,9 @@ import logging
 from weakref import WeakKeyDictionary
 
 from blinker import Namespace
-from flask import Flask
+from flask import Flask, current_app, has_app_context
 
+from gateway.accounts.administration import Administration
 from gateway.accounts.callers import Caller
 from gateway.accounts.entries import Record
 from gateway.accounts.reports import record_view
@@ -50,6 +51,16 @@ class Gateway:
 
     def init_app(self, app: Flask, url_prefix: str = "") -> None:
         self._mount(app, f"/{url_prefix.strip('/')}".rstrip("/"), owns_app=False)
+
+    @property
+    def admin(self) -> Administration:
+        """Organisations, keys, credit and usage: of the current app, or of the only one."""
+        states = [state for state, gateway in list(mounted.items()) if gateway is self]
+        if has_app_context() and (current := current_app.extensions.get(self.name)) in states:
+            states = [current]
+        if len(states) != 1:
+            raise RuntimeError("Call init_app first and, if there are several apps, work in an app context.")
+        return states[0].accounts.administration("python")
 
     def close(self) -> None:
         """Store what is pending, and close the database, in each app."""

@@ -22,15 +22,17 @@ from gateway.accounts.directory import (
 )
 from gateway.accounts.entries import KEYLESS
 from gateway.accounts.reports import Reports
-from gateway.accounts.schemas import InvalidFields, load_fields
+from gateway.accounts.schemas import load_fields
 from gateway.accounts.sums import Scope
 from gateway.accounts.tables import keys, ledger, organisations
 from gateway.accounts.views import View, key_view, plain_fields
-from gateway.errors import Conflict, NotFound
+from gateway.errors import Conflict, InvalidFields, NotFound
 from gateway.money import LARGEST, format_amount
 
 T = TypeVar("T")
 Interface = Literal["cli", "console", "api", "python"]
+
+_UNGUESSABLE = 20
 
 
 class Administration:
@@ -223,7 +225,7 @@ class Administration:
     def usage(self, /, *, limit: int | None = None, offset: int = 0, **query: Any) -> list[View]:
         """Sums, with a row for each combination of the groups in `by`."""
         given = load_fields(schemas.UsageGrouping(), _without_nones(query))
-        by, sort = given.pop("by"), given.pop("sort", None)
+        by, sort = given.pop("by", ["organisation"]), given.pop("sort", None)
         return self._reports.sums(self._scope(given), by, sort=sort, limit=limit, offset=offset)
 
     def records(
@@ -236,8 +238,18 @@ class Administration:
             return record
         raise NotFound("No record has that id. A request leaves one when it ends, if it reached a back end.")
 
-    def refusals(self, organisation: object = None, since: Any = None, until: Any = None) -> list[View]:
-        return self._reports.refusals(self.scope(organisation=organisation, since=since, until=until))
+    def refusals(
+        self,
+        organisation: object = None,
+        since: Any = None,
+        until: Any = None,
+        *,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[View]:
+        return self._reports.refusals(
+            self.scope(organisation=organisation, since=since, until=until), limit, offset
+        )
 
     def changes(
         self, organisation: object = None, *, limit: int | None = None, before: int | None = None
@@ -258,6 +270,9 @@ class Administration:
         """Makes the key for an id. It derives from the idempotency key, so that a repeat can show it."""
         if not once:
             return lambda id: new_key()
+        # Only the API is sure to mix in a secret that is not in the database.
+        if len(once) < _UNGUESSABLE and self._interface != "api":
+            raise InvalidFields({"idempotency_key": ["Use 20 or more random characters, such as a UUID."]})
         secret = self._key_secret()
         return lambda id: new_key(hmac.digest(secret, f"{id} {once}".encode(), "sha256"))
 

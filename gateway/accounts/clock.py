@@ -40,9 +40,10 @@ def parse_moment(text: str) -> int:
     """An ISO date or time, in UTC unless it says otherwise."""
     try:
         moment = datetime.fromisoformat(text.strip().upper())
-    except ValueError:
+        moment = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is not a date like 2027-03-31 or 2027-03-31T12:00Z") from None
-    return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+    return int(moment.timestamp() * 1000)
 
 
 def first_id_at(moment: int) -> str:

@@ -175,7 +175,7 @@ class Reports:
             timelines[name][moment] = Sums(*map(int, sums))
         return dict(timelines)
 
-    def refusals(self, scope: Scope) -> list[View]:
+    def refusals(self, scope: Scope, limit: int | None = None, offset: int = 0) -> list[View]:
         """Counts by organisation and reason, highest first. Callers who were not known have None."""
         scope = self._resolved(scope)
         count = func.sum(refusals.c["count"]).label("total")
@@ -184,7 +184,8 @@ class Reports:
         if scope.organisation_id is not None:
             query = query.where(refusals.c.organisation == scope.organisation_id)
         groups = organisations.c.name, refusals.c.reason
-        rows = self._rows(query.group_by(*groups).order_by(count.desc(), *groups), scope.organisation_id)
+        query = query.group_by(*groups).order_by(count.desc(), *groups).limit(limit).offset(offset)
+        rows = self._rows(query, scope.organisation_id)
         return [{"organisation": name, "reason": reason, "count": int(total)} for name, reason, total in rows]
 
     def backend_states(self) -> list[dict[str, str]]:

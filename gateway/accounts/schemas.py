@@ -9,18 +9,9 @@ from marshmallow import Schema, ValidationError, fields, validate, validates_sch
 from gateway.accounts import clock, names
 from gateway.accounts.sums import GROUPS
 from gateway.config.fields import Amount, OneOrMany, Whole, problems
-from gateway.errors import InvalidRequest
+from gateway.errors import InvalidFields
 
 _LARGEST_LIMIT = 10**12
-_SHORTEST_UNGUESSABLE = 20
-
-
-class InvalidFields(InvalidRequest):
-    """`fields` has each field's name and what is wrong with it."""
-
-    def __init__(self, fields: Mapping[str, list[str]]) -> None:
-        super().__init__(" ".join(f"{name}: {' '.join(messages)}" for name, messages in fields.items()))
-        self.fields = fields
 
 
 class OneLine(fields.String):
@@ -31,13 +22,19 @@ class OneLine(fields.String):
         return text
 
 
-class OrganisationName(OneLine):
+class OrganisationReference(fields.String):
+    """The name of one that exists, which a host app may have given as any text, an integer or a UUID."""
+
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> str:
         try:
-            name = super()._deserialize(names.as_text(value), *args, **kwargs)
+            return names.as_text(value)
         except TypeError:
             raise self.make_error("invalid") from None
-        if not names.fold(name):
+
+
+class OrganisationName(OneLine, OrganisationReference):
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> str:
+        if not names.fold(name := super()._deserialize(value, *args, **kwargs)):
             raise ValidationError("An organisation needs a name.")
         return name
 
@@ -125,13 +122,7 @@ class KeyFields(LimitFields):
 
 
 class NewKeyFields(KeyFields):
-    # The key is derived from it, so that a repeat can show the key again.
-    idempotency_key = OneLine(
-        allow_none=True,
-        validate=validate.Length(
-            _SHORTEST_UNGUESSABLE, error="Use {min} or more random characters, as a UUID."
-        ),
-    )
+    idempotency_key = OneLine(allow_none=True, validate=validate.Length(min=1))
 
 
 class CreditFields(Schema):
@@ -146,7 +137,7 @@ class CreditFields(Schema):
 
 
 class UsageFilters(Schema):
-    organisation = fields.Raw(**_about("An organisation's name."))
+    organisation = OrganisationReference(**_about("An organisation's name."))
     key = OneLine(**_about("A key's id."))
     model = OneLine()
     user = StoredText()
@@ -161,7 +152,7 @@ class UsageFilters(Schema):
 
 
 class UsageGrouping(UsageFilters):
-    by = GroupList(load_default=("organisation",), **_about(f"Any of {','.join(GROUPS)}."))
+    by = GroupList(**_about(f"Any of {','.join(GROUPS)}. The default is organisation."))
     sort = fields.String(validate=validate.OneOf(["cost", "requests"]), **_about("The highest comes first."))
 
 

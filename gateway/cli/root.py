@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from gateway.cli.deployment import Deployment
-from gateway.errors import GatewayError, SettingsError
+from gateway.errors import GatewayError, InvalidFields, SettingsError
 
 
 class Root(click.Group):
@@ -46,9 +46,9 @@ class Root(click.Group):
                 f"{error.format_message()} See `{(error.ctx or ctx).command_path} --help`."
             ) from None
         except (GatewayError, SettingsError, UnicodeError) as error:
-            if problems := getattr(error, "fields", None):
+            if isinstance(error, InvalidFields):
                 lines = (
-                    f"Invalid {name.replace('_', '-')}: {' '.join(why)}" for name, why in problems.items()
+                    f"Invalid {name.replace('_', '-')}: {' '.join(why)}" for name, why in error.fields.items()
                 )
                 raise _Misuse(" ".join(lines)) from None
             raise click.ClickException(_reason(error)) from None

@@ -43,7 +43,7 @@ class TokenCounter:
     def count(self, info: RequestInfo, caller: Caller, api: Inbound, upload: Upload) -> TokenCount:
         with self._intake.token_count(info, caller) as resources:
             request = resources.parse(upload, api)
-            admission = self._accounts.meter.admit(CountAdmissionRequest(caller.organisation))
+            admission = self._accounts.meter.admit(CountAdmissionRequest(caller.organisation, caller.key_id))
             target, is_live = self._target(request.model)
             reply = Reply(
                 api.writer(request, info.id, target.model.id), resources.connection, is_stream=False

@@ -32,6 +32,7 @@ def new_blueprint(name: str) -> Blueprint:
     get("/healthz")(health.healthz)
     get("/readyz")(health.readyz)
     get("/openapi.json")(openapi_document)
+    blueprint.record(_add_admin_api)
     blueprint.record(_add_fallbacks)
     blueprint.record(_add_operators_routes)
     return blueprint
@@ -50,6 +51,8 @@ def _not_found(rest: str = "") -> Response:
         raise NotFound("The path has /v1 twice. Take /v1 off the base URL: the client adds it.")
     if any(f"/v1{request.path}" == api.inbound.PATH for api in APIS.values()):
         raise NotFound("The path lacks /v1. Add /v1 to the base URL, as OpenAI's and Vercel's SDKs need.")
+    if "/admin/api/" in request.path:
+        raise NotFound("There is no such operation, or GATEWAY_ADMIN_SECRET is not set.")
     raise NotFound(f"There is nothing at {request.path[:200]}. Messages go to POST /v1/messages.")
 
 
@@ -72,8 +75,17 @@ def _add_fallbacks(setup: BlueprintSetupState) -> None:
         setup.add_url_rule(path, f"wrong_method_{at}", view, methods=_METHODS - taken, strict_slashes=False)
     # Without a prefix, other paths under /v1 may be the host's.
     ours = ["/v1/<path:rest>"] if prefix else ["/v1/messages/<path:rest>", "/v1/v1/<path:rest>"]
+    if "/admin/api/openapi.json" in methods:
+        ours.append("/admin/api/<path:rest>")
     for path in ["/", "/<path:rest>"] if setup.options.get("owns_app") else ours:
         setup.add_url_rule(path, "not_found", _not_found, methods=_METHODS)
+
+
+def _add_admin_api(setup: BlueprintSetupState) -> None:
+    if admin_secret := setup.app.extensions[setup.name].settings.admin_secret:
+        from gateway.web import admin
+
+        admin.add_routes(setup, admin_secret)
 
 
 def _add_operators_routes(setup: BlueprintSetupState) -> None:

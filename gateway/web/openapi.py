@@ -33,17 +33,17 @@ _ANY_ROUTE = (405, 500)
 _WITH_KEY = (*_ANY_ROUTE, 401, 403, 503)
 _GENERATING = tuple(error.status for error in _ERRORS)
 
-_TIME = TEXT | {"format": "date-time"}
-_MONEY = TEXT | {"pattern": r"^-?\d+\.\d+$"}
-_TOKENS_AND_COST = {"input_tokens": WHOLE, "cached_tokens": WHOLE, "output_tokens": WHOLE, "cost": _MONEY}
-_REPLIES = {
+TIME = TEXT | {"format": "date-time"}
+MONEY = TEXT | {"pattern": r"^-?\d+\.\d+$"}
+_TOKENS_AND_COST = {"input_tokens": WHOLE, "cached_tokens": WHOLE, "output_tokens": WHOLE, "cost": MONEY}
+REPLIES = {
     "TokenCount": object_of(input_tokens=WHOLE),
     "Model": object_of(
         id=TEXT,
         type=one_of("model"),
         object=one_of("model"),
         display_name=TEXT,
-        created_at=_TIME,
+        created_at=TIME,
         created=WHOLE,
         owned_by=TEXT,
         lifecycle=TEXT,
@@ -75,19 +75,19 @@ _REPLIES = {
             requests_per_minute=WHOLE,
             tokens_per_minute=or_null(WHOLE),
             in_flight=WHOLE,
-            balance=or_null(_MONEY),
-            reserved=_MONEY,
-            monthly_budget=or_null(_MONEY),
-            month_spent=_MONEY,
+            balance=or_null(MONEY),
+            reserved=MONEY,
+            monthly_budget=or_null(MONEY),
+            month_spent=MONEY,
         ),
-        since=_TIME,
-        until=or_null(_TIME),
+        since=TIME,
+        until=or_null(TIME),
         total=named("Sums"),
         usage=list_of(named("Sums")),
     ),
     "Record": object_of(
         **dict.fromkeys(("generation_id", "organisation", "key_id", "model", "backend", "dialect"), TEXT),
-        started_at=_TIME,
+        started_at=TIME,
         outcome=one_of("ok", "error", "client_left", "lost"),
         status=or_null(WHOLE),
         **_TOKENS_AND_COST,
@@ -125,7 +125,7 @@ def _document() -> Json:
         for name, schema in api.inbound.schemas().items():
             is_own = name in ("request", "reply", "error")
             spec.components.schema(f"{api.name} {name}".title().replace(" ", "") if is_own else name, schema)
-    for name, schema in _REPLIES.items():
+    for name, schema in REPLIES.items():
         spec.components.schema(name, schema)
     _add_routes(spec)
     return spec.to_dict()

@@ -1,20 +1,10 @@
 """The query strings of the API's routes."""
 
-from typing import Any
+from marshmallow import fields, validate
 
-from marshmallow import ValidationError, fields, validate
-
-from gateway.accounts.clock import parse_moment
 from gateway.accounts.reports import GROUPS
+from gateway.accounts.schemas import Timestamp
 from gateway.apis.validation import Lenient
-
-
-class Moment(fields.String):
-    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return parse_moment(value)
-        except ValueError as error:
-            raise ValidationError(f"{error}.") from None
 
 
 class ModelsQuery(Lenient):
@@ -24,6 +14,6 @@ class ModelsQuery(Lenient):
 
 
 class UsageQuery(Lenient):
-    since = Moment()
-    until = Moment()
+    since = Timestamp()
+    until = Timestamp()
     by = fields.String(load_default="model", validate=validate.OneOf(GROUPS))

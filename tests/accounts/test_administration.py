@@ -8,9 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gateway.accounts import Accounts
-from gateway.accounts.schemas import InvalidFields
 from gateway.config import load_settings
-from gateway.errors import Conflict, NotFound, Unauthenticated
+from gateway.errors import Conflict, InvalidFields, NotFound, Unauthenticated
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from typing import Any
 
 from marshmallow import EXCLUDE, Schema, fields, pre_load, validate
 
-from gateway.accounts.schemas import InvalidFields
+from gateway.errors import InvalidFields
 from gateway.money import check_unambiguous
 
 

@@ -6,9 +6,8 @@ from typing import Any
 from flask import Response, request
 
 from gateway.accounts.administration import Administration
-from gateway.accounts.schemas import InvalidFields
 from gateway.accounts.views import LIMITS
-from gateway.errors import InvalidRequest, NotFound
+from gateway.errors import InvalidFields, InvalidRequest, NotFound
 from gateway.web.console.forms import typed_fields
 from gateway.web.console.pages import Pages, link, redirect
 
