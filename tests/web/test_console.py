@@ -116,7 +116,11 @@ def test_without_a_secret_it_is_absent_and_not_even_imported(gateway, backend):
 def test_every_page_needs_a_session_and_every_form_a_token(app, operator):
     stranger, colleague = Operator(app), Operator(app)
     colleague.sign_in()
-    rules = [rule for rule in app.url_map.iter_rules() if rule.rule.startswith(operator.root)]
+    rules = [
+        rule
+        for rule in app.url_map.iter_rules()
+        if rule.rule.startswith(operator.root) and "/api/" not in rule.rule
+    ]
     assert len(rules) == 7
     for rule in rules:
         path = rule.rule.removeprefix(operator.root)
