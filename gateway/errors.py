@@ -107,6 +107,10 @@ class BackendFailed(GatewayError):
     status = 502
 
 
+class Overloaded(BackendFailed):
+    status, type = 529, "overloaded_error"
+
+
 class Unreachable(BackendFailed):
     def __init__(self, cause: str, since: float) -> None:
         super().__init__("The back end is unreachable.")

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from gateway.apis import adjustments
 from gateway.apis.refusals.diagnosis import Diagnosis, RefusalContext
-from gateway.config import Backend
+from gateway.config import Backend, Model
 from gateway.conversation.blocks import Tool
 from gateway.conversation.estimate import PromptPiece
 from gateway.conversation.events import Event
@@ -66,6 +66,8 @@ class EncodeOptions:
     unsupported: Collection[str] = ()  # as apis/adjustments.py spells them
     pdf_texts: Mapping[str, str | ValueError] = field(default_factory=dict)  # by the PDF's base64
     organisation: str = ""
+    max_output: int = Model("", {}).max_output  # the cap, for an API that requires one
+    is_maskable: Callable[[str], bool] = lambda text: False  # whether masking would change it
     images_too_many: int = 0  # so many of the oldest become notes
     image_texts: Mapping[str, str | None] | None = None  # by URL, if a vision model can describe them
 
@@ -129,9 +131,26 @@ class Decoder(Protocol):
     def take(self) -> list[Event]: ...
 
 
+@runtime_checkable
+class CostAware(Protocol):
+    """A decoder that can tell when to wait for the usage of an answer that is no longer wanted."""
+
+    @property
+    def has_unseen_cost(self) -> bool: ...
+
+
 class Fetch(Protocol):
     def __call__(self, path: str, payload: bytes | None = None, headers: Mapping[str, str] = ...) -> bytes:
         """A GET, or with a payload a POST, to one back end."""
+
+
+class Listing(dict[str, int | None]):
+    """A back end's models, each with its window where the back end tells it."""
+
+    def __init__(self, windows: Mapping[str, int | None] = {}) -> None:
+        super().__init__(windows)
+        self.max_outputs: dict[str, int] = {}
+        self.unsupported: dict[str, frozenset[str]] = {}  # as in EncodeOptions
 
 
 class Outbound(Protocol):
@@ -149,8 +168,7 @@ class Outbound(Protocol):
         self, response: BackendErrorResponse, sent: BackendRequest, context: RefusalContext
     ) -> Diagnosis: ...
 
-    def list_models(self, fetch: Fetch) -> dict[str, int | None]:
-        """Each model's window, where the back end tells it."""
+    def list_models(self, fetch: Fetch) -> Listing: ...
 
     def count_tokens(self, fetch: Fetch, sent: BackendRequest, mask: Callable[[Json], Json]) -> int | None:
         """The back end's own count of a prompt, or None if it cannot count."""
@@ -161,3 +179,5 @@ class Api:
     name: str
     inbound: Inbound
     outbound: Outbound
+    headers: Mapping[str, str] = field(default_factory=dict)  # for every call to a back end
+    key_header: str = ""  # where this API has the key, if not in `authorization`

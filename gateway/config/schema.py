@@ -80,7 +80,7 @@ class NewTenantsSchema(Schema):
 class BackendSchema(Schema):
     url = BaseUrl(required=True)
     key = OneOrMany(fields.String(validate=HEADER_VALUE), load_default=list)
-    kind = Choice(tuple(PROFILES), load_default="generic")
+    kind = Choice(tuple(PROFILES))
     api = Choice(("chat", "messages", "responses"))
     mask = Switch()
     enabled = Switch(load_default=True)
@@ -194,6 +194,7 @@ class SettingsSchema(Schema):
     def build(self, data: dict[str, Any], **_: Any) -> Settings:
         timeouts, masking = data.pop("timeouts"), data.pop("masking")
         backends = {name: _backend(name, given, timeouts) for name, given in data.pop("backends").items()}
+        backends = _with_bare_signer(backends)
         models = {id: _model(id, given, backends) for id, given in data.pop("models").items()}
         settings = Settings(
             backends=backends,
@@ -210,7 +211,9 @@ class SettingsSchema(Schema):
 
 
 def _backend(name: str, given: dict[str, Any], timeouts: dict[str, float]) -> Backend:
-    profile = Profile(given["kind"], **PROFILES[given["kind"]] | given["profile"])
+    is_anthropic = urlsplit(given["url"]).hostname == "api.anthropic.com" and given.get("api") != "chat"
+    kind = given.get("kind", "anthropic" if is_anthropic else "generic")
+    profile = Profile(kind, **PROFILES[kind] | given["profile"])
     return Backend(
         name=name,
         url=given["url"],
@@ -224,6 +227,14 @@ def _backend(name: str, given: dict[str, Any], timeouts: dict[str, float]) -> Ba
         headers=given["headers"],
         body=given["body"],
     )
+
+
+def _with_bare_signer(backends: dict[str, Backend]) -> dict[str, Backend]:
+    """A signature that does not name its back end must be able to come from only one."""
+    signers = [backend for backend in backends.values() if backend.api == "messages"]
+    signers = [backend for backend in signers if backend.profile.is_anthropic] or signers
+    signer = signers[0].name if len(signers) == 1 else None
+    return {name: dataclasses.replace(backend, bare_signer=signer) for name, backend in backends.items()}
 
 
 def _is_own_host(url: str) -> bool:

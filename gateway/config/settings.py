@@ -39,6 +39,13 @@ class Profile:
     prefill_path: str = ""
     count_paths: Sequence[str] = ()
     truncates_silently: bool = False
+    server_tools: bool = False
+    document_blocks: bool = True
+
+    @property
+    def is_anthropic(self) -> bool:
+        """As opposed to a server that imitates its API."""
+        return self.kind == "anthropic"
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +85,7 @@ class Backend:
     concurrency: int | None
     headers: Mapping[str, str] = field(repr=False)
     body: Mapping[str, Any]
+    bare_signer: str | None = None  # the one back end whose signatures reach Messages clients unwrapped
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,9 +27,13 @@ def sign(state: OpaqueState) -> str:
 BLANK = sign(OpaqueState())  # for thinking that has no state: strict clients need a signature all the same
 
 
+def is_ours(signature: str) -> bool:
+    return signature.startswith(_PREFIX)
+
+
 def read(signature: str | None, issuer: str) -> OpaqueState:
     """Empty for a signature that the gateway did not make, or that is another issuer's."""
-    if not signature or not signature.startswith(_PREFIX):
+    if not signature or not is_ours(signature):
         return OpaqueState()
     try:
         state = jsontext.decode(base64.urlsafe_b64decode(signature.removeprefix(_PREFIX)), _DECODER)

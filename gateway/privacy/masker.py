@@ -12,7 +12,7 @@ import msgspec
 from gateway import jsontext
 from gateway.concurrency.fairness import checkpoint
 from gateway.privacy.engine import compile_text
-from gateway.privacy.finder import WINDOW, CleanTexts, Finder
+from gateway.privacy.finder import WINDOW, CleanTexts, Finder, slices
 from gateway.privacy.json_strings import JsonReader
 from gateway.privacy.layout import (
     JSON_TEXT,
@@ -114,6 +114,10 @@ class Masking:
     def mask_text(self, text: str) -> str:
         """Mask one more text, such as a search query, with all that this request has taught so far."""
         return self._texts.plain(text)
+
+    def would_change(self, text: str) -> bool:
+        """Whether the text holds an identifier or a placeholder. Nothing is counted."""
+        return not self._finder.can_skip(text) and any(True for _ in self._finder.find(slices(text)))
 
     def _item(self, item: Any, holds: Shape) -> Any:
         checkpoint()

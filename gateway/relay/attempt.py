@@ -5,6 +5,7 @@ import functools
 import time
 from collections.abc import Iterator
 
+from gateway.apis.base import CostAware
 from gateway.concurrency import Task
 from gateway.conversation.events import Event
 from gateway.conversation.request import Request
@@ -154,7 +155,9 @@ class Attempt:
         deadline = time.monotonic() + patience
         while True:
             has_ended = self._task.done
-            if self._feed() and patience > _WAIT_FOR_USAGE:
+            has_content = self._feed()
+            if patience > _WAIT_FOR_USAGE and has_content:
+                patience = patience if self._hides_reasoning() else _WAIT_FOR_USAGE
                 deadline = time.monotonic() + patience
             is_over = has_ended or answer.decoder.is_done or answer.output.has_run_away
             if is_over or connection.is_cut_off or time.monotonic() >= deadline:
@@ -165,6 +168,8 @@ class Attempt:
     def _hides_reasoning(self) -> bool:
         thinking, seen_hiding = self._request.thinking or {}, self._billing.hides_reasoning
         has_text = self._reply.state is COMMITTED or self.answer.has_ended
+        if isinstance(self.answer.decoder, CostAware):
+            return has_text and self.answer.decoder.has_unseen_cost
         if not has_text or (thinking.get("type") == "disabled" and not seen_hiding):
             return False
         may_reason = bool(thinking or self._request.effort) or seen_hiding is None
@@ -198,5 +203,6 @@ class Attempt:
 
     def _release_request(self) -> None:
         self._may_release, self._held = False, 0
-        self.prompt.release(exactly=not self._billing.reports_usage)
+        is_counted = bool(self.answer.decoder.usage.prompt_tokens)
+        self.prompt.release(exactly=not self._billing.reports_usage, is_counted=is_counted)
         self._request.release()

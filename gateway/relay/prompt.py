@@ -89,9 +89,10 @@ class Prompt:
             if not jsontext.is_utf8(payload):
                 raise InvalidRequest("The body is not valid UTF-8.")
 
-    def release(self, *, exactly: bool) -> None:
+    def release(self, *, exactly: bool, is_counted: bool = False) -> None:
         """Free all but what reading the answer needs. The estimate is made first, in case it is needed."""
-        self._tokens = self.tokens() if exactly else self.rough_tokens()
+        if not is_counted or self.target.backend.profile.truncates_silently:
+            self._tokens = self.tokens() if exactly else self.rough_tokens()
         request = self.request
         kept = len(request.output_schema or "") + 4 * len(self.sent.echoed_prefill)
         kept += sum(len(tool.input_schema) + len(tool.description) + 200 for tool in request.tools)
@@ -137,6 +138,10 @@ class PromptBuilder:
         backend, api = target.backend, target.endpoint.upstream.api
         options = EncodeOptions(backend, target.name, target.model.vision, max_tokens, unsupported)
         options.organisation = resources.organisation
+        options.max_output = target.model.max_output
+        masking = self._masker().begin(resources.organisation) if backend.mask or always_mask else None
+        if masking:
+            options.is_maskable = masking.would_change
         if describe := target.model.vision_model and not always_mask and self._describe:
             options.image_texts = {}
         with resources.computing():
@@ -154,7 +159,6 @@ class PromptBuilder:
             with resources.computing():
                 sent = api.encode(request, options)
         sent.left_out |= request.left_out
-        masking = self._masker().begin(resources.organisation) if backend.mask or always_mask else None
         return Prompt(request, target, sent, masking, resources)
 
     def _read_pdfs(

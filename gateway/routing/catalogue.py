@@ -3,6 +3,7 @@
 import dataclasses
 from fnmatch import fnmatchcase
 
+from gateway.apis.base import Listing
 from gateway.config import Model, Settings
 from gateway.errors import NotFound, SettingsError, Unavailable
 from gateway.routing.discovery import Discovery
@@ -60,7 +61,7 @@ class Catalogue:
         return [found for id in model.fallbacks if (found := self._named(id))]
 
     def window(self, model: Model, backend: str) -> int | None:
-        return model.window or (self.upstreams[backend].listing or {}).get(model.backends[backend])
+        return model.window or (self.upstreams[backend].listing or Listing()).get(model.backends[backend])
 
     def _find(self, id: str | None) -> Model | None:
         if not id:
@@ -86,14 +87,23 @@ class Catalogue:
         for upstream in self._enabled:
             for id in upstream.listing or ():
                 serving.setdefault(id, {})[upstream.backend.name] = id
-        models = dict(self._settings.models) or {id: Model(id, names) for id, names in serving.items()}
+        models = dict(self._settings.models) or {
+            id: self._discovered(id, names) for id, names in serving.items()
+        }
         default = self._settings.default_model
         if default and default not in models and default not in self._settings.aliases:
             bare, _, backend = default.rpartition("@")
             id = bare if backend in self.upstreams and bare else default
             if id not in models:
-                models = {id: Model(id, serving.get(id) or dict.fromkeys(self.upstreams, id))} | models
+                models = {
+                    id: self._discovered(id, serving.get(id) or dict.fromkeys(self.upstreams, id))
+                } | models
         self._models = models
+
+    def _discovered(self, id: str, backends: dict[str, str]) -> Model:
+        listings = [self.upstreams[name].listing for name in backends]
+        caps = [listing.max_outputs[id] for listing in listings if listing and id in listing.max_outputs]
+        return Model(id, backends, max_output=min(caps)) if caps else Model(id, backends)
 
 
 def _pinned(model: Model | None, backend: str) -> Model | None:

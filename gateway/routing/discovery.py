@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from gateway.apis.base import Listing
 from gateway.concurrency import in_background, new_event
 from gateway.errors import BackendErrorResponse, GatewayError, Unreachable
 from gateway.routing.upstream import Upstream
@@ -16,8 +17,8 @@ _TIMEOUT = 10  # seconds
 log = logging.getLogger("gateway")
 
 
-def list_models(upstream: Upstream) -> dict[str, int | None]:
-    """Each model's window. A key that the back end refuses must not hide the list, so the next is tried."""
+def list_models(upstream: Upstream) -> Listing:
+    """A key that the back end refuses must not hide the list, so the next is tried."""
     *others, last = upstream.endpoints
     for endpoint in others:
         with contextlib.suppress(BackendErrorResponse):

@@ -37,8 +37,10 @@ class Quirks:
 
     def unsupported(self, target: Target, organisation: str) -> frozenset[str]:
         """Kept apart by organisation, because a request's own text or values may have caused a refusal."""
+        listing = target.endpoint.upstream.listing
         with self._lock:
-            return self._unsupported.get((organisation, target.backend.name, target.name), frozenset())
+            learnt = self._unsupported.get((organisation, target.backend.name, target.name), frozenset())
+        return learnt | listing.unsupported.get(target.name, frozenset()) if listing else learnt
 
     def remember(self, target: Target, organisation: str, unsupported: Iterable[str]) -> None:
         known = dict.fromkeys([*unsupported, *self.unsupported(target, organisation)])

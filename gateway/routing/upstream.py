@@ -8,7 +8,7 @@ from functools import cached_property
 from urllib.parse import urlsplit
 
 from gateway.apis import APIS
-from gateway.apis.base import Fetch
+from gateway.apis.base import Fetch, Listing
 from gateway.config import Backend
 from gateway.transport.adapter import Adapter, ascii_url
 from gateway.transport.call import Call
@@ -28,7 +28,7 @@ class Upstream:
         self.api = APIS[backend.api].outbound
         self._url = urlsplit(ascii_url(backend.url))
         self.endpoints = [Endpoint(self, key) for key in backend.keys or [""]]
-        self.listing: dict[str, int | None] | None = None  # its models and their windows
+        self.listing: Listing | None = None
         self.cooldown_until = self._cooldown = 0.0
         self._state = "unknown"
 
@@ -85,17 +85,19 @@ class Endpoint:
         self.in_flight = 0
         self._failures, self._failed_at = 0, 0.0
         self._lock = threading.Lock()
-        headers = dict(_HEADERS)
+        api = APIS[backend.api]
+        headers = {**_HEADERS, **api.headers}
         if key:
             name = backend.profile.key_header.lower()
             headers[name] = f"Bearer {key.removeprefix('Bearer ')}" if name == "authorization" else key
+            if api.key_header and name == "authorization":  # servers that imitate an API want either
+                headers[api.key_header] = key.removeprefix("Bearer ")
         self._headers = headers | {name.lower(): value for name, value in backend.headers.items()}
 
     def call(self, path: str, headers: Mapping[str, str] = {}) -> Call:
-        """The operator's own headers win over those given."""
         upstream = self.upstream
         timeout = upstream.backend.timeouts.connect
-        return Call(upstream.adapter, upstream.url_of(path), {**headers, **self._headers}, timeout)
+        return Call(upstream.adapter, upstream.url_of(path), {**self._headers, **headers}, timeout)
 
     def fetcher(self, timeout: float) -> Fetch:
         return lambda path, payload=None, headers={}: self.call(path, headers).fetch(payload, timeout)

@@ -146,7 +146,7 @@ def check_whole(request, sent):
         assert json.loads(sent)["choices"][0]["finish_reason"]
 
 
-kinds = st.sampled_from(list(PROFILES))
+kinds = st.sampled_from([kind for kind, profile in PROFILES.items() if "api" not in profile])
 each_api = pytest.mark.parametrize(("api", "sample"), [("messages", MESSAGES), ("chat", CHAT)])
 ANSWER_FAULTS = (BackendFailed, BackendErrorResponse, UnusableAnswer)
 

@@ -1,6 +1,6 @@
 """Anthropic's Messages API."""
 
 from gateway.apis.base import Api
-from gateway.apis.messages import inbound
+from gateway.apis.messages import inbound, outbound
 
-API = Api("messages", inbound, None)  # type: ignore[arg-type]
+API = Api("messages", inbound, outbound, {"anthropic-version": "2023-06-01"}, key_header="x-api-key")

@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 
 from gateway import jsontext
 from gateway.apis import validation
+from gateway.apis.adjustments import value_at
 from gateway.apis.messages.writer import MessageStreamWriter, MessageWriter, error_body
 from gateway.apis.validation import Count, Flag, Lenient, Prechecked, StopSequences
 from gateway.conversation.blocks import Block, Message, Tool, is_object
@@ -52,6 +53,7 @@ class MessagesBody(TypedDict, total=False):
     stop_sequences: Any
     tool_choice: Any
     thinking: Any
+    metadata: Any
 
 
 _BODY = msgspec.json.Decoder(MessagesBody)
@@ -93,7 +95,8 @@ class MessagesSchema(Lenient):
 
 
 def parse(body: bytes, headers: Mapping[str, str]) -> Request:
-    checked = validation.load_body(MessagesSchema, validation.decode_body(body, _BODY))
+    given = validation.decode_body(body, _BODY)
+    checked, user = validation.load_body(MessagesSchema, given), value_at(given, "metadata.user_id")
     config, old_format = checked.pop("output_config", OutputConfig()), checked.pop("output_format", None)
     format = config.format or old_format
     return Request(
@@ -101,7 +104,8 @@ def parse(body: bytes, headers: Mapping[str, str]) -> Request:
         **checked,
         effort=str(config.effort)[:64] if config.effort else None,
         output_schema=format.schema.copy() if format else None,
-        original=Original(body),
+        user=user if isinstance(user, str) else None,
+        original=Original(body, {"anthropic-beta": headers.get("anthropic-beta", "")}),
     )
 
 

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
+from gateway.apis.base import Listing
 from gateway.cli.checkup.finding import Finding, failed, ok, warning
 from gateway.cli.checkup.kinds import likely_kind
 from gateway.cli.checkup.probe import Probe, ProbeAnswer, ProbeFailure
@@ -124,7 +125,7 @@ class BackendCheck:
 
     def _probe(self, model: Model, endpoint: Endpoint) -> Probe:
         name = model.backends[self._backend.name]
-        window = model.window or (self._upstream.listing or {}).get(name)
+        window = model.window or (self._upstream.listing or Listing()).get(name)
         return Probe(Target(model, endpoint, name, window), self._prompts, self._timeout)
 
     def _setting(self, field: str) -> str:

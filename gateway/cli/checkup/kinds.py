@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 from gateway import jsontext
 
 _DOMAINS = {
+    "api.anthropic.com": "anthropic",
     "api.openai.com": "openai",
     "openai.azure.com": "azure",
     "api.deepseek.com": "deepseek",

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Raw
 
+from gateway.apis.base import Listing
 from gateway.cli import claude_code
 from gateway.cli.checkup.finding import Finding, failed, ok, warning
 from gateway.cli.checkup.probe import Probe, ProbeAnswer, ProbeFailure
@@ -140,7 +141,7 @@ def _check_reasoning(probe: Probe, greeting: ProbeAnswer) -> Finding:
 
 def _check_window(probe: Probe) -> Finding:
     target, profile = probe.target, probe.upstream.backend.profile
-    window, reported = target.window, (probe.upstream.listing or {}).get(target.name)
+    window, reported = target.window, (probe.upstream.listing or Listing()).get(target.name)
     setting = f'`window` under [models."{target.model.id}"] in the GATEWAY_CONFIG file'
     at_backend = _TO_WIDEN_WINDOW.get(profile.kind, "the back end's context length")
     if not window and profile.truncates_silently:

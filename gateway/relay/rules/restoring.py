@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from gateway import jsontext
 from gateway.conversation.events import Annotation, Arguments, BlockStart, Event, Thinking, ToolCall
+from gateway.jsontext import Json
 from gateway.privacy import Masking
 from gateway.relay.rules.base import TextFilter, TextRule
 
@@ -30,11 +31,14 @@ class Restore:
             if isinstance(event, ToolCall) and event.arguments:
                 event.arguments = self._whole(event.arguments, json=event.is_json)
             elif isinstance(event, BlockStart):
-                event.block = jsontext.ANY.decode(
-                    self._whole(jsontext.encode(event.block).decode(), json=True)
-                )
+                event.block = self._value(event.block)
+            elif isinstance(event, Annotation) and isinstance(event.native, dict):  # a citation quotes text
+                event.native = self._value(event.native)
             restored.append(event)
         return self._text.feed(restored)
+
+    def _value(self, value: Json) -> Json:
+        return dict(jsontext.ANY.decode(self._whole(jsontext.encode(value).decode(), json=True)))
 
     def _whole(self, text: str, *, json: bool) -> str:
         restorer = self._masking.restorer(json=json)

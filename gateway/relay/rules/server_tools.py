@@ -8,7 +8,7 @@ from gateway.conversation.request import Request, ToolChoice
 
 def runs_them(request: Request, backend: Backend) -> bool:
     """Whether the back end is sent the request's server tools, and runs them itself."""
-    return request.api == backend.api
+    return (request.api == backend.api) and (request.api != "messages" or backend.profile.server_tools)
 
 
 def out_of_reach(request: Request, backend: Backend) -> list[str]:

@@ -1,0 +1,112 @@
+"""The middle form's turns as the Messages API wants them.
+
+Nothing that is written for a turn depends on later turns, so the back end's cache holds.
+"""
+
+import itertools
+from collections import deque
+from collections.abc import Iterable, Sequence
+
+from msgspec import Raw
+
+from gateway import jsontext
+from gateway.apis.attachments import note
+from gateway.apis.base import BackendRequest
+from gateway.apis.content import GAP, Content
+from gateway.apis.messages import signatures
+from gateway.apis.messages.call_ids import CallIds
+from gateway.apis.messages.parts import blocks_of, text_block
+from gateway.apis.tools import backend_name
+from gateway.concurrency.fairness import checkpoint
+from gateway.conversation.blocks import Block, Message, present
+from gateway.errors import InvalidRequest
+from gateway.jsontext import Json
+
+
+class Turns:
+    def __init__(self, sent: BackendRequest) -> None:
+        self.messages: list[Json] = []
+        self.content = Content(sent)
+        self._sent, self._ids = sent, CallIds()
+        self._unanswered: list[tuple[str, str]] = []  # the client's id of each call, and the back end's
+
+    def write(self, turns: Sequence[Message]) -> None:
+        for is_assistant, run in itertools.groupby(turns, lambda turn: turn.role == "assistant"):
+            checkpoint()
+            if is_assistant:
+                self._add_assistant(run)
+            else:
+                self._add_user(run)
+        self._add_user([])
+        if not self.messages and not self._sent.unread_pdfs:
+            raise InvalidRequest("messages: every turn is empty.")
+
+    def add(self, role: str, blocks: list[Json]) -> None:
+        if not blocks:
+            return
+        if not self.messages and role == "assistant":
+            self.add("user", [text_block("(The conversation begins.)")])
+        if self.messages and self.messages[-1]["role"] == role:
+            self.messages[-1]["content"] += blocks
+        else:
+            self.messages.append({"role": role, "content": blocks})
+
+    def _add_user(self, turns: Iterable[Message]) -> None:
+        """Results come first, in the order of their calls."""
+        results: dict[str | None, deque[Block]] = {}  # by id, which may repeat
+        others: list[Json] = []
+        for turn in turns:
+            if turn.role == "system":
+                if text := jsontext.join(self.content.system_texts(turn.content), GAP):
+                    others.append(text_block(jsontext.join(["<system>", text, "</system>"], "\n")))
+                continue
+            for block in _blocks_in(turn):
+                if block.type == "tool_result":
+                    results.setdefault(block.tool_use_id, deque()).append(block)
+                else:
+                    others += blocks_of(self.content.of_block(block))
+        blocks = [self._result(results.get(id), call_id) for id, call_id in self._unanswered]
+        self._unanswered = []
+        for stray in itertools.chain(*results.values()):  # a result without its call is refused
+            blocks += blocks_of(["[Result of an earlier tool call]", *self.content.of_result(stray)])
+        self.add("user", blocks + others)
+
+    def _result(self, waiting: deque[Block] | None, call_id: str) -> Json:
+        checkpoint()
+        block: Json = {"type": "tool_result", "tool_use_id": call_id}
+        if not waiting:
+            return block | {"content": note(self._sent, "tool_result", "The result", "the client sent none")}
+        result = waiting.popleft()
+        block["content"] = blocks_of(self.content.pieces(result.content)) or "(no output)"
+        return block | {"is_error": True} if result.is_error else block
+
+    def _add_assistant(self, turns: Iterable[Message]) -> None:
+        blocks: list[Json] = []
+        calls: list[Json] = []  # nothing may stand between a call and its result
+        for block in itertools.chain.from_iterable(map(_blocks_in, turns)):
+            checkpoint()
+            if block.type == "tool_use":
+                calls.append(self._call(block))
+            elif block.type == "thinking":
+                given = {"type": "thinking", "thinking": block.thinking or "", "signature": block.signature}
+                if thought := signatures.for_backend(self._sent, given):
+                    blocks.append(thought)
+            else:
+                blocks += map(self._as_text, blocks_of(self.content.of_block(block)))
+        if calls or any(block["type"] == "text" for block in blocks):
+            self.add("assistant", blocks + calls)
+
+    def _as_text(self, block: Json) -> Json:
+        if block["type"] == "text":
+            return block
+        return text_block(note(self._sent, "image", "An attachment", "an assistant turn holds only text"))
+
+    def _call(self, call: Block) -> Json:
+        id = call.id or ""
+        self._unanswered.append((id, call_id := self._ids.of_call(id)))
+        arguments = call.input if present(call.input) else Raw(b"{}")
+        return {"type": "tool_use", "id": call_id, "name": backend_name(call.name or ""), "input": arguments}
+
+
+def _blocks_in(turn: Message) -> Sequence[Block]:
+    return [Block("text", turn.content)] if isinstance(turn.content, str) else turn.content
