@@ -20,9 +20,9 @@ from gateway.privacy.folding import BLANK, LINE_MARGIN, QUOTE
 from gateway.privacy.rule import Span
 
 # RE2. A backslash is there for escapes, and for the quotes of JSON inside JSON.
-_LONG_STEMS = rf"pass(?:w|ph)|secret|token|credential|[\w-]key|{FOREIGN}"
+_LONG_STEMS = rf"pass(?:w|ph)|secret|token|credential|[\w-]key|api key|{FOREIGN}"
 SIGN = (
-    rf"(?i:{STEMS})[\w.-]*(?:[\"'`\x1e\]}} \t]*(?:[:=：>\x1b]|\?=|\\[^n])"
+    rf"(?i:{STEMS})[\w.-]*(?:[\"'`\x1e\]}} \t]*(?:[:=：>\x1b|]|<-|\*\*:|\?=|\\[^n])"
     r"|[\"'\x1e][ )]*(?:,|\||\?|or|\w+=|\{))"
     rf"|(?i:{_LONG_STEMS}|_pass|_pw)[\w.-]*(?:[\r\n</]|\\n|\([\\\"'b])"
     rf"|(?i:(?:{_LONG_STEMS})(?:ord|d|rase)?|[\w-](?:pass|pw|auth))[ \t는은は]"
@@ -44,10 +44,13 @@ _LINK = re.compile(
     rf"""(?:{STEMS})[\w.-]{{0,40}}+(?P<name_end>)(?:
         (?:{_QUOTE})?[ ,{{]{{0,3}}+{_BREAK}(?<![\w.-]){_VALUE_FIELD}(?P<field>)  # name: X, value: …
         | (?:</key>{_BREAK}<string|</name>{_BREAK}<value|["']?(?:[ ][\w:]+="[^"<>]{{0,80}}"){{0,4}})>
-          (?:{_BREAK}<value>|<!\[cdata\[)?(?=[^<]{{1,4096}}<)(?P<element>)
+          (?:{_BREAK}<value>|<!\[cdata\[|[ \r]*\n{_BREAK})?(?=[^<]{{1,4096}}<)(?P<element>)
         | (?:{_SPACE}:{_SPACE}{_TYPE}[ ]|[ ]string[ ]|\[\d*\][ ]?)=(?!=)(?P<typed>)
         | :-(?P<fallback>)
-        | (?:{_QUOTE})?[\]}}]?{_SPACE}(?:=>|:=|\?=|[=!]==?(?={_SPACE}["'])|=(?!=)|:(?!:)|：)(?P<operator>)
+        | (?:{_QUOTE})?[\]}}]?{_SPACE}
+          (?:=>|<-|:=|:\*\*|\*\*:|\|(?=[ ]\S+[ ]+\|)|\?=|[=!]==?(?={_SPACE}["'])|=(?!=)|:(?!:)|：)
+          (?:[ ]!!str|[ ]?\(?[ \r]*\n{_BREAK}(?=["'\x1e][^\n"'\x1e]++["'\x1e](?![ ]?:)))?(?P<operator>)
+        | [ \r]*\n{_BREAK}-[ ](?P<item>)  # a flag in a YAML list
         | (?:{_QUOTE}{_SPACE},|\(|(?:{_QUOTE}[\])])?[ ](?:\|\||\?\?|or))(?={_SPACE}b?["'\x1e])(?P<argument>)
         | (?:[ ]is:?[ ]|[ \t]|[는은は])(?P<space>)
     ){_SPACE}(?=[^\s=]\S\S|["'`|>\x1e])(?!(?:{_KEYWORDS})(?:[\s,;)]|\Z))""",
@@ -63,7 +66,7 @@ _TO_SPACE = re.compile(r"[^\s\0]+")
 _IN_A_QUERY = re.compile(r"""[^\s\0&#"'`<>\\)]+""")
 _IN_A_CONNECTION_STRING = re.compile(r"""\{[^}\n\x1e]+\}|[^\s\0;"'`]+""")
 _IN_A_LINE = re.compile(r"""(?:[^\s\0"'`\\&,;<]|\\(?!["'\\])|[&,;](?![\w-]+[=:])|<(?!/))+""")
-_IN_AN_ELEMENT = re.compile(r"\s*((?:(?!\]\]>)[^<\n\x1e])+?)\s*(?:\]\]>)?</")
+_IN_AN_ELEMENT = re.compile(rf"\s*+((?:(?!\]\]>)[^<\n\x1e])+?)(?:[ \r]{{0,80}}\n{_BREAK}| ?)(?:\]\]>)?</")
 _PHRASE = re.compile(r"[^\n\r\x1e#]*[^\s#]")
 _OPENS_A_LINE = re.compile(rf"{LINE_MARGIN}(?P<indent>[ \t\0+<>#-]*+)(?:(?:export|set|ENV|ARG) )?")
 _ENDS_A_LINE = re.compile(r"[ \t\0]*(?:[\r\n\x1e#]|\Z)")
@@ -89,8 +92,11 @@ def find(text: str) -> Iterator[Span]:
         backwards = _NAME_BACKWARDS.match(text[max(0, stem - 60) : stem][::-1])
         name_start = stem - (backwards.end() if backwards else 0)
         name = text[name_start:name_end]
-        if promise := promise_of(name):
-            before = text[max(0, name_start - _CONTEXT) : name_start]
+        before = text[max(0, name_start - _CONTEXT) : name_start]
+        is_api_key = name.lower() == "key" and before.lower().endswith(
+            ("api ", "secret ", "access ", "?", "&")
+        )
+        if promise := Promise.TOKEN if is_api_key else promise_of(name):
             setting = _Setting(before, name, text[name_end:position], link.lastgroup or "", promise)
             if span := setting.value_at(text, position):
                 yield span
@@ -111,6 +117,10 @@ class _Setting:
     promise: Promise
 
     def value_at(self, text: str, at: int) -> Span | None:
+        if self.syntax == "item" and self.name[0] != "-":
+            return None
+        if "|" in self.link.replace("||", ""):  # a row of a table, which as often describes a setting
+            self.promise = min(self.promise, Promise.TOKEN)
         if self.syntax == "element":
             content = _IN_AN_ELEMENT.match(text, at, at + 4096)
             return content.span(1) if content and self._is_literal_secret(content[1]) else None
@@ -131,12 +141,18 @@ class _Setting:
     def _is_literal_secret(self, value: str) -> bool:
         last_name = self.name.rpartition(".")[2]
         if self.syntax == "argument":
-            if "," in self.link and not _TAKES_A_NAME.search(self.before):
+            is_flag = (
+                self.name[0] == "-"
+                and not value.startswith("-")
+                and not self.before.endswith(("(", '("', "('"))
+            )
+            if "," in self.link and not (is_flag or _TAKES_A_NAME.search(self.before)):
                 return False
             if "(" in self.link and not _TAKES_A_SECRET.fullmatch(last_name):
                 return False
         if self.promise is Promise.PASSWORD and is_wording(value):
-            if self.syntax == "space" and not (last_name.isupper() or self.name[0] == "-"):
+            is_prose = self.syntax == "space" and not (last_name.isupper() or self.name[0] == "-")
+            if is_prose or ("=" in self.link and self.link.strip("\"'] ") in ("==", "!=", "===", "!==")):
                 return value[-1].isdigit()
             if (value[0].isupper() and " " in value) or _KEYWORD.fullmatch(value):
                 return False
@@ -164,13 +180,17 @@ class _Setting:
             return None
         written = match[0]
         is_variable = is_tight and self.name.isupper()
-        value = written if (line and is_variable) or in_connection else written.rstrip(",;.:)]}")
+        is_exact = (line and is_variable and not (line["indent"] and written[-1] == ",")) or in_connection
+        value = written if is_exact else written.rstrip(",;.:)]}")
         if len(value) < 3 or _KEYWORD.fullmatch(value) or not is_secret(value, self.promise):
             return None
 
+        if text.startswith(" = ", match.end()) and ":" in self.link:  # a type
+            return None
         ends_line = value == written and bool(_ENDS_A_LINE.match(text, match.end()))
         if self.syntax == "space":
-            is_found = self._is_given_after_a_space(value, written, bool(line), ends_line)
+            opens_line = line is not None and "#" not in line["indent"]
+            is_found = self._is_given_after_a_space(value, written, opens_line, ends_line)
         elif in_query or in_connection or self.syntax == "fallback":
             is_found = True
         elif is_tight and self.name[0] == "-":
@@ -196,7 +216,8 @@ class _Setting:
             return True
         if is_password and (is_option or "is" in self.link) and len(value) > 5 and value[-1].isdigit():
             return True
-        return looks_generated(value, 8 if is_password else 16) and not _is_code(written)
+        is_setting = "=" in value.rstrip("=")
+        return looks_generated(value, 8 if is_password else 16) and not is_setting and not _is_code(written)
 
     def _is_a_setting(self, value: str, is_indented: bool) -> bool:
         """For a line of its own, on which a word is a value in a settings file and a variable in code."""
@@ -204,7 +225,8 @@ class _Setting:
             return True
         is_statement = "=" in self.link and (is_indented or self.name.startswith(("self.", "this.")))
         is_type = ":" in self.link and value[0].isupper() and value.isalpha()
-        is_variable = "_" in value and (value.isupper() or speaks_of_secrets(value))
+        is_compound = "_" in value or not (value.islower() or value[-1].isdigit())
+        is_variable = is_compound and (value.isupper() or speaks_of_secrets(value))
         return not (is_statement or is_type or is_variable)
 
 

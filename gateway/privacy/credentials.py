@@ -112,7 +112,11 @@ def is_distinctive(value: str) -> bool:
     """Whether the value can be masked wherever it turns up, without taking ordinary words with it."""
     if len(value) < 8 or value.isdigit():
         return len(value) >= 12
-    return not is_wording(value) or len(value) >= 20 or (len(value) >= 10 and bool(_DIGIT.search(value)))
+    return (
+        not is_wording(value)
+        or (len(value) >= 20 and value.islower() and "_" not in value)
+        or (len(value) >= 10 and bool(_DIGIT.search(value)))
+    )
 
 
 def is_secret(value: str, promise: Promise) -> bool:

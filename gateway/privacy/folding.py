@@ -13,7 +13,7 @@ QUOTE = "\x1e"
 BLANK = "\0"  # stands for each character of a terminal's control sequence
 
 # What a tool puts before each line of a file: a line number, and perhaps the name of the file.
-LINE_MARGIN = r"(?: {0,8}\d{1,7}[\t→]|(?:[\w./-]{1,80}+:)?\d{1,7}:)?+"
+LINE_MARGIN = r"(?: {0,8}\d{1,7}(?:[\t→]|\| )|L\d{1,7}: |(?:[\w./-]{1,80}+:)?\d{1,7}:)?+"
 
 _NARROW = {
     **{wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)},

@@ -49,7 +49,10 @@ PLACES = (
     Place(
         r"://[^\s/]*:\S+@",
         rf"""://[^\s/:"'`<>]{{0,128}}+:(?!\d+[/?])({_IN_URL}{{1,512}}|[^\s\0@:"'`<>]{{1,128}}+)@(?=[\w\[${{/<%])""",
-        lambda value: _is_password(value) or (value.isalnum() and value.lower() != "x" * len(value)),
+        lambda value: (
+            (_is_password(value) and "]" not in value[-1])
+            or (value.isalnum() and value.lower() != "x" * len(value))
+        ),
     ),
     Place(r"://[\w-]+(?::x-oauth-basic|:)?@", r"://([\w-]{16,256}+)(?::x-oauth-basic|:)?@", looks_generated),
     Place(r"@(?:tcp|unix)\(", r":([^\s:\"'`]{1,128})@(?:tcp|unix)\(", _is_password),  # Go's MySQL driver
@@ -96,6 +99,13 @@ PLACES = (
         _is_password,
     ),
     Place(r":(?:[56]43\d|\*):", r":(?:[56]43\d|\*):[\w*-]+:[\w*.@-]+:([^\s\0*]\S*)", _is_password),  # .pgpass
+    Place(
+        "SecureString|password-stdin",
+        rf"ConvertTo-SecureString (?:-String )?{_ARGUMENT}"
+        rf"|echo {_ARGUMENT} ?\|[^|\n]{{1,200}}--password-stdin",
+        _is_password,
+    ),
+    Place("Digest ", r"""Digest [^\n]{1,400}?response=\\?"(\w{16,})""", bool),
     # A password's hash, as in .htpasswd, can be cracked.
     Place(
         r"\$(?:2[aby]|apr1|[156y]|argon2i?d?)\$",

@@ -16,20 +16,29 @@ _SECRET_WORDS = "password|passwd|pwd|secret|token|api[ _-]?key|senha"
 _LABELS = "|".join((*(labels for labels, _ in COLUMNS.values()), _SECRET_WORDS))
 # RE2: a label that ends a cell.
 SIGN = (
-    rf"(?:(?:^|[^a-z]|\\[nt])(?i:{_LABELS})|(?i:phone|mobile|card|password))"
-    r"(?:[ _-]?(?i:number|num|no|hash|home|work|primary|digest)|[^\x00-\x7f]+|s| ?\d| #| ?\(\w+\))?"
-    r"(?:[\"'`*\]. ]*(?:[,;|:)\t\r\n\\\x1b\x1e^~│]|  )|[\"`] | (?i:varchar|text|char|bigint|decimal))"
+    rf"(?:(?:^|[^a-z]|\\[nt])(?i:{_LABELS})|(?i:phone|mobile|card|password)|Ssn|Cpf)"
+    r"(?:[ _-]?(?i:number|num|no|hash|digest)|[^\x00-\x7f]+|s| ?\d| #| ?\(\w+\))?"
+    r"(?:[\"'`*\]. ]*(?:[,;|:)<\t\r\n\\\x1b\x1e^~│]|  )|[\"`] | (?i:varchar|text|char|bigint|decimal))"
+    r"|(?i:phone|mobile|cpf|cnpj)|(?:^|[^a-z]|\\[nt])(?i:ssn)"
 )
 
 _LABEL = re.compile(_LABELS)
 _WORDS = re.compile(r"[A-Z]+(?![^\W\dA-Z_])|[^\W\d_][^\W\dA-Z_]*")
 _ABOUT = re.compile(r"\b(?:(?<!tax )id|count|type|date|at|time|amount|total|price|verified|ts)\Z")
 _HEADING = re.compile(
-    r"""[\s\0"'`*\[\ufeff]*(?:[^\W\d]"""
-    r"""(?: ?\([\w %$]+\)|[\w #/%$?-]|\.(?!\w+\.)){0,48}+|#|\d{4})?[\s\0"'`*\]]*"""
+    r"""[\s\0"'`*\[\ufeff]*(?:\d{0,4} ?[^\W\d]"""
+    r"""(?: ?\([\w %$]+\)|[\w #/%$?:&'-]|\.(?!\w+\.)){0,48}+|#|\d{4})?[\s\0"'`*\]]*"""
 )
 _NOT_IN_A_HEADER = re.compile(r"[={}<>+!]|\w: ")
-_MARGIN = re.compile(rf"{LINE_MARGIN}")
+_MARGIN = re.compile(LINE_MARGIN)
+_DIFF_MARK = re.compile(r"[+-](?=[^\W\d]|\")")
+_HTML_TABLE = re.compile(r"(?is)<table\b(?:(?!</?table).)*+")
+_HTML_MARKUP = re.compile(r"(?i)(</t[dh]>)|(<tr\b[^<>]*>)|<[^<>]*>|\n")
+_LABEL_OF_A_LIST = re.compile(
+    rf"""(?P<name>(?:{_LABELS})\w{{0,12}}+)["'\x1e\n]? ?[:=] ?\[(?P<items>[^\[\]{{}}]{{1,8000}}+)"""
+)
+_ITEM = re.compile(r"[^,\n]+")
+_ONE_HEADING = re.compile(r"(?i)\S+(?: security| card| phone)?(?: number| no\.?)?")
 _RULE_LINE = re.compile(r"[\s|+:=─-╿-]+")
 _NUMBER = re.compile(r"(\+?\(?\d[\d ()./-]*?\d)(?:\.00?| ?(?:x|ext\.?) ?\d+)?")
 _CODE = re.compile(r"[(\[]|\w\.[A-Za-z_]")
@@ -96,13 +105,15 @@ class _Table:
     has_margin: bool = False
     spans: list[tuple[int, int]] = field(default_factory=list)  # of the headings, if they are aligned
     is_data: bool = True  # False for what could as well be a list of names in code
+    is_diff: bool = False
     header: str = ""
     is_unbroken: bool = True  # whether every line since the header has been a row
 
 
 def _header(line: str) -> _Table | None:
     margin = _margin(line)
-    line = line[margin:]
+    is_diff = bool(_DIFF_MARK.match(line, margin))
+    line = line[margin + is_diff :]
     if _NOT_IN_A_HEADER.search(line):
         return None
     separator = max(_SEPARATORS, key=line.count)
@@ -112,15 +123,23 @@ def _header(line: str) -> _Table | None:
     else:
         spans = [cell.span() for cell in _ALIGNED_CELL.finditer(line)]
         separator, headings = _ALIGNED, [line[start:end] for start, end in spans]
+        is_one_heading = _ONE_HEADING.fullmatch(line.strip())
+        if len(headings) == 1 and not is_one_heading:
+            separator, headings = " ", line.split(" ")
     named = sum(1 for heading in headings if heading.strip())
     if (named < 2 and separator not in (_ALIGNED, "|", "│")) or not all(map(_HEADING.fullmatch, headings)):
         return None
     if not (columns := _columns(headings)):
         return None
     is_data = named > 1 and separator in ",;\t|" and f"{separator} " not in line and not line[0].isspace()
-    if named < 2 or separator == ":":
+    if named < 2 or separator in (":", " "):
         columns = {index: kind for index, kind in columns.items() if kind in COLUMNS}
-    return _Table(separator, len(headings), columns, margin > 0, spans, is_data) if columns else None
+    return _Table(separator, len(headings), columns, margin > 0, spans, is_data, is_diff) if columns else None
+
+
+def _as_separator(markup: re.Match[str]) -> str:
+    """Turn an HTML table into one with bars, and keep every offset."""
+    return ("|" if markup[1] else "\n" if markup[2] else " ").ljust(len(markup[0]), "\0")
 
 
 def _margin(line: str) -> int:
@@ -153,6 +172,10 @@ class Tables:
 
     def find(self, text: str, lower: str, start: int, end: int) -> Iterator[Cell]:
         """Read the rows that touch text[start:end]."""
+        if "<td" in lower:
+            text = _HTML_TABLE.sub(lambda table: _HTML_MARKUP.sub(_as_separator, table[0]), text)
+        if "[" in text:
+            yield from self._lists(text, lower)
         if self._insert or "into" in lower or "create table" in lower:
             yield from self._statements(text, lower, start, end)
         position = max(0, start - self._resume_rows) if self._table else text.rfind("\n", 0, start) + 1
@@ -172,6 +195,20 @@ class Tables:
             if self._table:
                 yield from self._row(self._table, line, position)
             position = line_end + 1
+
+    def _lists(self, text: str, lower: str) -> Iterator[Cell]:
+        """A name labels each item of its list."""
+        position = 0
+        while label := _LABEL_OF_A_LIST.search(lower, position):
+            checkpoint()
+            position = label.end()
+            is_word = not (
+                lower[label.start() - 1 : label.start()].isalpha() and text[label.start()].islower()
+            )
+            if is_word and (kind := _kind_of(label["name"]) or _kind_of(label["name"].removesuffix("s"))):
+                for item in _ITEM.finditer(text, *label.span("items")):
+                    if value := self._value(item[0], item.start(), kind, False):
+                        yield value
 
     def _line(self, text: str, start: int) -> str:
         end = text.find("\n", start)
@@ -203,8 +240,8 @@ class Tables:
         return True
 
     def _row(self, table: _Table, line: str, position: int) -> Iterator[Cell]:
-        if table.has_margin:
-            margin = _margin(line)
+        if table.has_margin or table.is_diff:
+            margin = (_margin(line) if table.has_margin else 0) + table.is_diff
             line, position = line[margin:], position + margin
         if _RULE_LINE.fullmatch(line) and line.strip():
             table.is_data = True
@@ -217,7 +254,10 @@ class Tables:
                 for cell in found
                 if cell.start() < table.spans[index][1] and cell.end() > table.spans[index][0]
             ]
-            is_row, is_whole = bool(found), len(found) == table.width
+            is_row, is_whole = (
+                bool(found),
+                len(found) in (table.width, table.width + 1),
+            )  # pandas adds an index
         else:
             pieces = _split(line, table.separator)
             is_row, is_whole = len(pieces) > 1, len(pieces) == table.width

@@ -70,6 +70,12 @@ PASSWORDS = [
     "ALTER ROLE shop WITH PASSWORD '§';",
     "The password is §",
     "senha: §",
+    '["deploy", "--password", "§"]',
+    "args:\n  - --password\n  - §",
+    "**Password:** §",
+    'PASSWORD = (\n    "§"\n)',
+    "<password>\n  §\n</password>",
+    "echo § | docker login --password-stdin",
     "\x1b[36mpassword\x1b[0m=\x1b[1m§\x1b[0m",
 ]
 TOKENS = [
@@ -92,6 +98,9 @@ TOKENS = [
     "https://§@github.com/org/repo.git",
     "AccountName=shop;AccountKey=§;EndpointSuffix=core.windows.net",
     "https://discord.com/api/webhooks/1234567890/§",
+    "https://example.com/maps?key=§",
+    "My API key is §",
+    '"passwords": ["", "§"]',
     "vault login --token §",
 ]
 
@@ -168,6 +177,7 @@ def test_a_password_is_taken_whole(send, place, value):
         "Authorization: Bearer $TOKEN\nAuthorization: Bearer <token>",
         "http://localhost:8080/@ana mkdir -p build",
         "The password is stored in a vault. Use --password to give it.",
+        "    Password: passwordType\n    token: Length64String = None\nif update_password == 'always':",
         "key = 'user_profile_2024'\nsort_key: created_at",
     ],
 )

@@ -47,6 +47,8 @@ FORMATS = {
     "psql": ruled("", "|", "-"),
     "box": ruled("│", "│", "─"),
     "aligned": ruled("", " ", "-"),
+    "diff": lambda table: "".join(f"+{line}" for line in separated(",")(table).splitlines(True)),
+    "html": lambda table: "<table>" + "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>" for row in table),
     "insert": lambda table: f"INSERT INTO people ({NAMES}) VALUES\n{values(table)};",
     "dump": lambda table: (
         f"CREATE TABLE `people` (\n{NAMES.replace(',', ' decimal(9,2),')} text);\n"
@@ -83,8 +85,18 @@ def test_a_file_that_is_read_in_parts_keeps_its_header(masker):
     assert_masked(json.dumps(body), 6)
 
 
-def test_a_single_column_is_a_table(send):
-    assert send("phone\n2155550101\n2155550102\n2155550103\n").counts == {"phone": 3}
+@pytest.mark.parametrize(
+    "text",
+    [
+        "phone\n2155550101\n2155550102\n",
+        "name phone city\nAna 2155550101 Rio\nBo 2155550102 Rio",
+        "   name       phone\n0   Ana  2155550101\n1   Bob  2155550102",
+        "id,phoneE164,n\n1,12155550101,2\n2,12155550102,2",
+        '{"phones": [2155550101, 2155550102]}',
+    ],
+)
+def test_plainer_tables_are_read_too(send, text):
+    assert send(text).counts == {"phone": 2}
 
 
 @pytest.mark.parametrize(
