@@ -10,6 +10,7 @@ from gateway.privacy.credentials import (
     FOREIGN,
     STEMS,
     Promise,
+    is_camel_case,
     is_secret,
     is_wording,
     looks_generated,
@@ -80,7 +81,8 @@ _DIRECTIVES = ("password", "requirepass", "masterauth", "rootpw", "bindpw", "aut
 _TAKES_A_NAME = re.compile(r"(?i)(?:define|env|get|set|put|add|property|config|fetch)\w*\(\W{1,3}\Z")
 _TAKES_A_SECRET = re.compile(r"(?i)(?:set|with)_?[a-z_]+|password")
 _FOLLOWS_A_SETTING = re.compile(r"\w=[\w.-]+ \Z")  # host=db user=shop password=…
-_MINIFIED = re.compile(r";.*[(=]|\}\}|\)[;{]")
+_MINIFIED = re.compile(r";.*[(=]|\}[})]|\)[;{.]")
+_FORM = re.compile(r"[\w%.+-]{1,200}+&[a-z_]{3,}=")
 _CONTEXT = 80
 
 
@@ -148,6 +150,8 @@ class _Setting:
             )
             if "," in self.link and not (is_flag or _TAKES_A_NAME.search(self.before)):
                 return False
+            if "," in self.link and self.promise is not Promise.PASSWORD and not looks_generated(value, 16):
+                return False
             if "(" in self.link and not _TAKES_A_SECRET.fullmatch(last_name):
                 return False
         if self.promise is Promise.PASSWORD and is_wording(value):
@@ -156,7 +160,7 @@ class _Setting:
                 return value[-1].isdigit()
             if (value[0].isupper() and " " in value) or _KEYWORD.fullmatch(value):
                 return False
-            if speaks_of_secrets(value) and not value[-1].isdigit():
+            if speaks_of_secrets(value) and (value.isupper() or not value[-1].isdigit()):
                 # A constant often holds the name of a field, a variable or a label.
                 letters, named = (re.sub(r"[\W_]", "", each.lower()) for each in (value, last_name))
                 if value.isupper() or not value.isascii() or (letters in named and value != "password"):
@@ -172,6 +176,8 @@ class _Setting:
         extent = _TO_SPACE if line else _IN_A_LINE
         if in_query or in_connection:
             extent = _IN_A_QUERY if in_query else _IN_A_CONNECTION_STRING
+        elif is_tight and self.name.islower() and _FORM.match(text, at):
+            extent = _IN_A_QUERY
         elif line and "phrase" in self.name.lower():
             extent = _PHRASE
         if scheme := _SCHEME.match(text, at):
@@ -234,7 +240,7 @@ def _could_be_a_name(value: str) -> bool:
     if value.isdigit():
         return len(value) < 4
     is_chosen = value[-1].isdigit() and "_" not in value and not speaks_of_secrets(value)  # hunter2
-    return is_wording(value) and not is_chosen
+    return is_wording(value.replace("$", "")) and (is_camel_case(value) or not is_chosen)
 
 
 def _is_code(written: str) -> bool:
@@ -247,4 +253,5 @@ def _is_code(written: str) -> bool:
         return not (written[-1].isalnum() and last and not is_wording(last) and looks_generated(written))
     path = written[: code.end("last")] if last else written
     parts = re.split(r"\W+", path)
-    return path != last and not (any(map(looks_generated, parts)) or (len(parts) < 3 and path[-1].isdigit()))
+    is_chosen = len(parts) < 3 and path[-1].isdigit() and path[0] != "_"  # summer.2024
+    return path != last and not (any(map(looks_generated, parts)) or is_chosen)

@@ -27,19 +27,21 @@ _ABOUT_A_SECRET = re.compile(
     r"|regex|re|pattern|format|algorithm|method|class|version|ref|arn|expiry|expires|at|ttl|timeout|env|var"
     r"|tokens|hashers?|policy|hint|error|message)\Z"
     r"|(?:^|_)(?:tokeniz|public|publishable|(?:next|page|continuation|pad|eos|bos|unk)_(?:page_)?token)"
-    r"|^(?:is|has|use|no|show|hide|ask|invalid|wrong|missing|forgot|reset|change|enter|err)_"
+    r"|^(?:is|has|use|no|show|hide|ask|invalid|wrong|missing|forgot|reset|change|enter|err?)_|(?:^|_)err?_"
 )
 
 _STAND_IN = re.compile(
     r"\$\{|\$\(|\{\{|#\{|<%|%\(\w+\)|\{[\w.\[\]()]*\}\Z|\A\{[\w.]*\}"
     r"|\A(?:\$[A-Z_]+\d?|\$[a-z_]+|\$\d|\$env:\w+"
     r"|%\w+%?|<[^<>]*>|\[[A-Za-z_ ]*\]|@[A-Za-z_.]+@"
-    r"|__\w+__|[xX*•.…#?_-]+)\Z"
+    r"|__[A-Z_]+__|0x[0-9a-f]{8}|RFC\d+\.?|[xX*•.…#?_-]+)\Z"
     r"|[A-Z]_[0-9a-f]{12}\Z"
     r"|\A(?i:your|insert|replace)[ _-]|\A<[a-z_-]+\Z|\A%s\W"
     r"|\[(?:a-[fz]|A-[FZ]|0-9|\^)|\\[dsw][+*)]|\(\?[:=!P]"
 )
-_LOCATION = re.compile(r"(?:\.{0,2}|~)/[a-z_.-]+(?:/[\w.-]*)*\Z|[a-z+]+://|arn:|[A-Z]:\\")
+_LOCATION = re.compile(
+    r"(?:\.{0,2}|~)/(?:[a-z_.-]+|v\d)(?:/[\w.{}-]*)*\Z|(?:\w*\]\()?[a-z+]+://|arn:|[A-Z]:\\"
+)
 _NAMES = re.compile(
     r"[_$@]*(?:(?:[A-Z]?[a-z]{2,}+|O[nfr]|I[nsd]|To|By|Up|A[ts]|No|[A-Z]{2,}(?![a-z]))"
     r"(?:\d{1,3}(?!\d))?+[_.:/ -]*+"
@@ -48,8 +50,9 @@ _NAMES = re.compile(
 _LETTERS = re.compile(r"[^\W\d]+(?:[ .-][^\W\d]+)*")
 _LETTER, _DIGIT = re.compile("[A-Za-z]"), re.compile("[0-9]")
 _CHOSEN_TOKEN = re.compile(r"(?=.*\d)(?![A-Z\d]+_[A-Z\d_]+\Z)[\w-]{12,}")  # dev-token-123, but no CONSTANT_2
+_CAMEL_CASE = re.compile(r"[A-Za-z][a-z]++(?:[A-Z][a-z]++)++\$?\d?")
 _CASE_CHANGE = re.compile("[a-z][A-Z]")
-_SUBJECT = re.compile(rf"(?i)pass|pwd|secret|token|key|credential|{FOREIGN}")
+_SUBJECT = re.compile(rf"(?i)pass|pwd|secret|token|key(?!board)|auth|credential|{FOREIGN}")
 _IS_FOREIGN = re.compile(rf"(?i)(?:{FOREIGN})\Z")
 
 
@@ -91,6 +94,10 @@ def is_wording(value: str) -> bool:
     )
 
 
+def is_camel_case(value: str) -> bool:
+    return bool(_CAMEL_CASE.fullmatch(value))
+
+
 def speaks_of_secrets(value: str) -> bool:
     return bool(_SUBJECT.search(value))
 
@@ -112,6 +119,8 @@ def is_distinctive(value: str) -> bool:
     """Whether the value can be masked wherever it turns up, without taking ordinary words with it."""
     if len(value) < 8 or value.isdigit():
         return len(value) >= 12
+    if is_camel_case(value) and is_wording(value):
+        return False
     return (
         not is_wording(value)
         or (len(value) >= 20 and value.islower() and "_" not in value)

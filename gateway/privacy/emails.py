@@ -30,9 +30,10 @@ _NOT_A_MAILBOX = re.compile(
     r"@(?:(?<=\Agit@)"
     r"|\d+(?:\.\d+)?x\."  # icon@2x.png
     r"|v?\d+\.(?:\d|x\b)"  # package@1.2.3-beta.rc
+    r"|(?:openssh\.com|libssh\.org)\Z"  # SSH names its algorithms so
     r"|(?:self|np|torch)\.\w+\Z)"  # a matrix product
 )
-_URL_AUTHORITY = re.compile(r"://[\w.:%~+!$&*=^#?-]*\Z")
+_URL_AUTHORITY = re.compile(r"(?<!mailto)://[\w.:%~+!$&*=^#?-]*\Z")
 
 
 def _candidates(text: str) -> Iterator[Span]:

@@ -144,6 +144,8 @@ def test_a_secret_is_found_by_its_place(masker, send, place):
         ("password: §", "x7$Kq(2!m"),
         ("  password: §", "postgres"),
         ("password = §", "swordfish"),
+        ("{ secret: '§' }", "keyboard cat"),
+        ("oauth_token=§&oauth_version=1", "hh5s93j4hdidpola"),
         ("passphrase = §", "correct horse battery staple"),
         ('"password": "§"', 'a\\"b c9'),
         ("amqp://guest:§@mq", "p@ss%2Fw0rd"),
@@ -178,6 +180,9 @@ def test_a_password_is_taken_whole(send, place, value):
         "http://localhost:8080/@ana mkdir -p build",
         "The password is stored in a vault. Use --password to give it.",
         "    Password: passwordType\n    token: Length64String = None\nif update_password == 'always':",
+        "auth2Token: 'AUTH2'\nexports.ER_BAD_PASSWORD = 1819;\naes256-gcm@openssh.com",
+        "q.filter_by(access_token=token_string).first()\n[OAuth 2](https://example.com/oauth2)",
+        "  withXSRFToken: defaultToConfig2,\naxios.CancelToken = CancelToken$1;",
         "key = 'user_profile_2024'\nsort_key: created_at",
     ],
 )
