@@ -142,6 +142,8 @@ class _Setting:
 
     def _is_literal_secret(self, value: str) -> bool:
         last_name = self.name.rpartition(".")[2]
+        if self.syntax == "space" and self.name.lower() == "pass":  # the verb
+            return False
         if self.syntax == "argument":
             is_flag = (
                 self.name[0] == "-"

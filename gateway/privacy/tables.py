@@ -41,7 +41,7 @@ _ITEM = re.compile(r"[^,\n]+")
 _ONE_HEADING = re.compile(r"(?i)\S+(?: security| card| phone)?(?: number| no\.?)?")
 _RULE_LINE = re.compile(r"[\s|+:=─-╿-]+")
 _NUMBER = re.compile(r"(\+?\(?\d[\d ()./-]*?\d)(?:\.00?| ?(?:x|ext\.?) ?\d+)?")
-_CODE = re.compile(r"[(\[]|\w\.[A-Za-z_]")
+_CODE = re.compile(r"[(\[]|=[^=]|\w\.[A-Za-z_]")
 _PADDING = " \t\r\0\"'`\\[]"
 _SEPARATORS = ("|", "│", "\t", ";", ",", ":", "^", "~")
 _ALIGNED = "  "  # in place of a separator: columns are set apart by runs of spaces
@@ -132,7 +132,8 @@ def _header(line: str) -> _Table | None:
     if not (columns := _columns(headings)):
         return None
     is_data = named > 1 and separator in ",;\t|" and f"{separator} " not in line and not line[0].isspace()
-    if named < 2 or separator in (":", " "):
+    could_be_code = separator == "," and (line[0].isspace() or line.rstrip().endswith(",") or "(" in line)
+    if named < 2 or separator in (":", " ") or (could_be_code and not is_data):
         columns = {index: kind for index, kind in columns.items() if kind in COLUMNS}
     return _Table(separator, len(headings), columns, margin > 0, spans, is_data, is_diff) if columns else None
 
