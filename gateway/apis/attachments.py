@@ -54,6 +54,9 @@ def image(sent: BackendRequest, url: str) -> str | Image | Pdf:
             return pdf(sent, url.partition(",")[2], None)
         raise InvalidRequest("An image's data needs an image media type, such as image/png.")
     if sent.options.vision and "images" not in sent.options.unsupported:
+        if sent.images_dropped < sent.options.images_too_many:
+            sent.images_dropped += 1
+            return note(sent, "image", "An earlier image", "this model takes only a few at once")
         sent.images += 1
         return Image(url)
     if (texts := sent.options.image_texts) is None:

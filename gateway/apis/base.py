@@ -71,6 +71,10 @@ class EncodeOptions:
     images_too_many: int = 0  # so many of the oldest become notes
     image_texts: Mapping[str, str | None] | None = None  # by URL, if a vision model can describe them
 
+    def __post_init__(self) -> None:
+        if self.unsupported:
+            self.backend = adjustments.adjusted(self.backend, self.unsupported)
+
 
 @dataclass(slots=True)
 class BackendRequest:
@@ -87,12 +91,14 @@ class BackendRequest:
     unseen_images: list[str] = field(default_factory=list)  # likewise, to be described
     tools: Mapping[str, Tool] = field(default_factory=dict)  # by the back end's name for each
     images: int = 0
+    images_dropped: int = 0
     has_stop_sequences: bool = False  # whether the back end matches them
     echoed_prefill: str = ""  # text that the answer may start by repeating
 
     def leave_out(self, unsupported: Collection[str]) -> None:
         """Give up refused fields, levels, schema keywords and surplus tools for the nearest that works."""
-        self.left_out |= adjustments.apply(self.body, unsupported)
+        if unsupported:
+            self.left_out |= adjustments.apply(self.body, unsupported)
 
     def add_operators_fields(self) -> None:
         """The back end's `body` setting, where the request does not say otherwise."""

@@ -12,6 +12,17 @@ from gateway.errors import InvalidRequest
 
 _HOLDS_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _HOLDS_DATA = ("const", "default", "enum", "examples", "required")
+_MOST_INLINED = 4  # times a schema's own size: references can multiply it without end
+
+# Without these a schema allows more, but still describes the same fields.
+DISPENSABLE = frozenset(
+    {"$comment", "$id", "$schema", "$ref", "additionalProperties", "const", "contains", "default", "title"}
+    | {"contentEncoding", "contentMediaType", "dependentRequired", "dependentSchemas", "deprecated"}
+    | {"examples", "exclusiveMaximum", "exclusiveMinimum", "format", "maxItems", "maxLength", "maximum"}
+    | {"maxProperties", "minItems", "minLength", "minProperties", "minimum", "multipleOf", "pattern"}
+    | {"patternProperties", "prefixItems", "propertyNames", "readOnly", "unevaluatedProperties"}
+    | {"uniqueItems", "writeOnly"}
+)
 
 
 def parsed(schema: Raw) -> dict[str, Any]:
@@ -29,25 +40,81 @@ def fitted(schema: Raw, profile: Profile) -> Raw:
     if profile.schema_needs_properties and b'"properties"' not in text:
         text = jsontext.encode({"type": "object"} | parsed(schema) | {"properties": {}})
     if any(b'"%b"' % keyword.encode() in text for keyword in profile.schema_drop):
-        text = jsontext.encode(_without(parsed(Raw(text)), profile.schema_drop))
+        text = jsontext.encode(mended(parsed(Raw(text)), profile.schema_drop)[0])
     return Raw(text)
 
 
-def _without(schema: Any, keywords: Collection[str]) -> Any:
-    if isinstance(schema, list):
-        return [_without(inner, keywords) for inner in schema]
+def mended(schema: Any, refused: Collection[str]) -> tuple[Any, set[str]]:
+    """The schema without some keywords and shapes, and which of them it had.
+
+    The shapes are `bare_array`, `bare_object`, `type_list` and `top_level_union`.
+    """
     if not isinstance(schema, dict):
+        return schema, set()
+    mender = _Mender(schema, refused)
+    return mender.top_level(mender.mend(schema)), mender.found
+
+
+class _Mender:
+    def __init__(self, root: dict[str, Any], refused: Collection[str]) -> None:
+        self.found: set[str] = set()
+        self._root, self._refused = root, refused
+        self._inlining: list[str] = []
+        self._room = _MOST_INLINED * len(jsontext.encode(root)) if "$ref" in refused else 0
+
+    def mend(self, schema: Any) -> Any:
+        if isinstance(schema, list):
+            return [self.mend(inner) for inner in schema]
+        if not isinstance(schema, dict):
+            return schema
+        checkpoint()
+        kept = self._referred(schema["$ref"]) if "$ref" in schema and self._refuses("$ref") else {}
+        for keyword, value in schema.items():
+            if self._refuses(keyword):
+                kept |= {"enum": [value]} if keyword == "const" else {}
+            elif keyword in ("$defs", "definitions") and self._refuses("$ref"):
+                continue
+            elif keyword in _HOLDS_NAMED_SCHEMAS and isinstance(value, dict):  # one may be named `format`
+                kept[keyword] = {name: self.mend(inner) for name, inner in value.items()}
+            else:
+                kept[keyword] = value if keyword in _HOLDS_DATA else self.mend(value)
+        if isinstance(types := kept.get("type"), list) and self._refuses("type_list"):
+            kept["type"] = next((each for each in types if each != "null"), "string")
+        if kept.get("type") == "array" and "items" not in kept and self._refuses("bare_array"):
+            kept["items"] = {}
+        if kept.get("type") == "object" and "properties" not in kept and self._refuses("bare_object"):
+            kept["properties"] = {}
+        return kept
+
+    def top_level(self, schema: dict[str, Any]) -> dict[str, Any]:
+        """A choice among objects becomes one object with the properties of all."""
+        for keyword in ("anyOf", "oneOf", "allOf"):
+            if isinstance(schema.get(keyword), list) and self._refuses("top_level_union"):
+                properties: dict[str, Any] = {}
+                for option in [*schema.pop(keyword), schema]:
+                    if isinstance(option, dict) and isinstance(option.get("properties"), dict):
+                        properties |= option["properties"]
+                schema |= {"type": "object", "properties": properties}
         return schema
-    checkpoint()
-    kept = {}
-    for keyword, value in schema.items():
-        if keyword in keywords:
-            continue
-        if keyword in _HOLDS_NAMED_SCHEMAS and isinstance(value, dict):  # a property may be named `format`
-            kept[keyword] = {name: _without(inner, keywords) for name, inner in value.items()}
-        else:
-            kept[keyword] = value if keyword in _HOLDS_DATA else _without(value, keywords)
-    return kept
+
+    def _refuses(self, what: str) -> bool:
+        if is_refused := what in self._refused:
+            self.found.add(what)
+        return is_refused
+
+    def _referred(self, reference: Any) -> dict[str, Any]:
+        """What a local reference stands for. Where it leads back to itself, anything is allowed."""
+        is_local = isinstance(reference, str) and reference.startswith("#/")
+        if not is_local or reference in self._inlining or self._room <= 0:
+            return {}
+        target: Any = self._root
+        for name in reference[2:].split("/", 16):
+            target = target.get(name) if isinstance(target, dict) else None
+        self._room -= len(jsontext.encode(target))
+        self._inlining.append(reference)
+        inlined = self.mend(target)
+        self._inlining.pop()
+        return inlined if isinstance(inlined, dict) else {}
 
 
 def can_be_strict(schema: Any) -> bool:

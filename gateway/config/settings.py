@@ -18,11 +18,13 @@ class Profile:
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     stream_options: bool = True
     top_k: bool = False
+    seed_field: str = "seed"
     efforts: Sequence[str] = ("low", "medium", "high")
     thinking_off: Mapping[str, Any] = field(default_factory=dict)
     reasoning_back: Literal[
         "none", "reasoning", "reasoning_content", "reasoning_details", "thought_signature"
     ] = "none"
+    reasoning_demanded: bool = False
     reasoning_hidden: bool = False
     reasoning_counted_apart: bool = False
     stop_limit: int = 0
@@ -33,6 +35,7 @@ class Profile:
     schema_drop: Sequence[str] = ()
     schema_needs_properties: bool = False
     response_format: Literal["json_schema", "json_object"] = "json_schema"
+    caches_when_told: Sequence[str] = ()
     pdf_files: bool = False
     prefill: Literal["as_is", "continue_final_message", "prefix", "instruct"] = "as_is"
     prefill_echoed: Literal["never", "unstreamed", "always"] = "never"

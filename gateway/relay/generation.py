@@ -154,4 +154,4 @@ class Relay:
 def _affinity(info: RequestInfo, caller: Caller, api: Inbound, request: Request) -> Affinity:
     start, is_new = api.conversation_start(request)
     key = caller.organisation.encode() + (info.session.encode() if info.session else start)
-    return Affinity(key, is_new, is_named=bool(info.session))
+    return Affinity(key, is_new, is_named=bool(info.session), organisation=caller.organisation)

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from gateway import jsontext
-from gateway.apis import APIS
+from gateway.apis import APIS, adjustments
 from gateway.apis.base import BackendRequest, EncodeOptions
 from gateway.config import Model, Settings
 from gateway.conversation.estimate import PromptPiece, count_prompt, sample_prompt
@@ -151,6 +151,9 @@ class PromptBuilder:
             if must_rewrite:
                 request = tool_choice.rewrite(request)
             sent = api.encode(request, options)
+            if (most := adjustments.bound(unsupported, "images>")) and sent.images > most:
+                options.images_too_many = sent.images - most
+                sent = api.encode(request, options)
         if sent.unread_pdfs:
             options.pdf_texts = yield from self._read_pdfs(sent.unread_pdfs, resources, run_beside)
         if describe and sent.unseen_images:

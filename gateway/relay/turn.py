@@ -4,7 +4,9 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gateway.apis.refusals.diagnosis import Diagnosis, Fault, RefusalContext
+from gateway.apis import adjustments
+from gateway.apis.refusals.diagnosis import Diagnosis, RefusalContext
+from gateway.apis.refusals.fault import Fault
 from gateway.conversation.events import Event
 from gateway.conversation.request import Request
 from gateway.errors import (
@@ -66,6 +68,7 @@ class Turn:
         self.attempt: Attempt | None = None  # the latest that reached a back end
         self.refusal: BackendErrorResponse | None = None  # of the latest attempt
         self.failures: list[BackendFailure] = []
+        self._bad_luck: GatewayError | None = None  # a failure that says nothing of the back end's health
         self._request, self._reply, self._resources = request, reply, resources
         self._prompts, self._quirks, self._admit, self._is_last = prompts, quirks, admit, is_last
 
@@ -84,8 +87,8 @@ class Turn:
                 failure = failure or error  # an answer, even a refusal, tells the client more
                 clear_frames(error)
             except (BackendFailed, BackendSilent, BackendRateLimited, BackendBusy) as error:
-                if is_outage := not isinstance(error, BackendBusy):
-                    target.endpoint.failed()
+                if is_outage := not isinstance(error, BackendBusy) and error is not self._bad_luck:
+                    target.endpoint.failed(self._resources.organisation)
                 self.failures.append(BackendFailure.of(target, error, is_outage=is_outage))
                 failure = error
                 clear_frames(error)
@@ -101,10 +104,12 @@ class Turn:
         to_remember: list[str] = []
         # A cap of 0 only warms the cache, but most back ends would take it for no cap at all.
         cap = None if request.max_tokens is None else min(request.max_tokens or 1, target.model.max_output)
-        may_repeat = True
+        first_cap, may_repeat = cap, True
         target.note_serving()
         for _ in range(_MOST_TRIES):
             prompt = yield from self._admitted_prompt(target, cap, unsupported)
+            if cap != first_cap:
+                prompt.sent.left_out.add("max_tokens")
             billing = self._quirks.billing(target)
             attempt = Attempt(
                 request, prompt, self._reply, self._resources, billing, is_last_turn=self._is_last
@@ -135,6 +140,8 @@ class Turn:
                 may_repeat = False
             else:
                 break
+        if diagnosis.fault in (Fault.REQUEST, Fault.MODEL):
+            self._bad_luck = diagnosis.error
         raise diagnosis.error
 
     def _admitted_prompt(self, target: Target, cap: int | None, unsupported: set[str]) -> Step[Prompt]:
@@ -152,6 +159,10 @@ class Turn:
             prompt.set_max_tokens(min(affordable, wanted))
             if affordable < wanted:
                 prompt.sent.left_out.add("max_tokens")
+        least = adjustments.bound(unsupported, "max_tokens<")
+        if least and (prompt.sent.options.max_tokens or least) < least:
+            prompt.set_max_tokens(least)
+            prompt.sent.left_out.add("max_tokens")
         self.prompt = prompt
         return prompt
 
@@ -165,7 +176,7 @@ class Turn:
             problem.body = (restorer.feed(problem.body.decode(errors="replace")) + restorer.flush()).encode()
         target = prompt.target
         context = RefusalContext(
-            target.backend,
+            prompt.sent.options.backend,
             target.endpoint.upstream.secrets,
             target.window,
             prompt.sent.options.max_tokens,

@@ -26,6 +26,7 @@ class Affinity:
     key: bytes
     is_new: bool  # it has no earlier turn, so no back end has its prefix cached
     is_named: bool = False  # by the client; unnamed ones that start alike share a key
+    organisation: str = ""
 
 
 @dataclass(slots=True)
@@ -95,7 +96,8 @@ class Router:
             endpoint = target.endpoint
             excess = (endpoint.in_flight - least) // slack if is_free else 0
             affinity = hashlib.sha256(endpoint.identity + key).digest()
-            return endpoint.recent_failures(now) >= too_many, excess, endpoint is not last, affinity
+            failures = endpoint.recent_failures(now, conversation.organisation)
+            return failures >= too_many, excess, endpoint is not last, affinity
 
         for target in targets:
             target.note_serving = functools.partial(self._note_serving, key, target.endpoint)

@@ -84,6 +84,7 @@ class Endpoint:
         self.identity = hashlib.sha256(f"{backend.name} {key}".encode()).digest()
         self.in_flight = 0
         self._failures, self._failed_at = 0, 0.0
+        self._only_for: str | None = None  # the organisation whose requests alone have failed
         self._lock = threading.Lock()
         api = APIS[backend.api]
         headers = {**_HEADERS, **api.headers}
@@ -110,14 +111,23 @@ class Endpoint:
         with self._lock:
             self.in_flight -= 1
 
-    def recent_failures(self, now: float) -> int:
-        """How many requests in a row have just failed here."""
-        return self._failures if now - self._failed_at < _FAILURES_COUNT_FOR else 0
+    def recent_failures(self, now: float, organisation: str) -> int:
+        """How many requests in a row have just failed here.
+
+        A request can make a back end fail, so one organisation's failures do not count for the others.
+        """
+        is_recent = now - self._failed_at < _FAILURES_COUNT_FOR
+        return self._failures if is_recent and self._only_for in (None, organisation) else 0
 
     def succeeded(self) -> None:
         self._failures = 0
         self.upstream.answered()
 
-    def failed(self) -> None:
-        self._failures, self._failed_at = self._failures + 1, time.monotonic()
+    def failed(self, organisation: str) -> None:
+        now = time.monotonic()
+        if not self._failures or now - self._failed_at >= _FAILURES_COUNT_FOR:
+            self._only_for = organisation
+        elif self._only_for != organisation:
+            self._only_for = None
+        self._failures, self._failed_at = self._failures + 1, now
         self.upstream.answered(well=False)

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from gateway import jsontext
 from gateway.apis import APIS
-from gateway.apis.refusals import error_body, overflow, unsupported
+from gateway.apis.refusals import error_body
+from gateway.apis.refusals.diagnosis import RefusalContext, diagnose
 from gateway.config.schema import PROFILES
 from gateway.errors import BackendErrorResponse, BackendFailed, InvalidRequest
 from gateway.relay.rules.base import UnusableAnswer
@@ -202,10 +203,9 @@ def test_damaged_refusals(body, sent):
     words = error_body.read(body)
     assert isinstance(error_body.scrubbed(words.message, ["x"]), str)
     assert words.status is None or 400 <= words.status < 600
-    overflow.examine(words, 5, None, lambda: 3, is_refusal=True)
-    unsupported.examine(
-        words, jsontext.decode(json.dumps(sent).encode(), jsontext.ANY), encoded(parse()).options.backend
-    )
+    context = RefusalContext(encoded(parse()).options.backend, [], None, 5, lambda: 3)
+    sent = jsontext.decode(json.dumps(sent).encode(), jsontext.ANY)
+    assert diagnose(BackendErrorResponse(body, 400), sent, context).error.status in (400, 502)
 
 
 @given(st.lists(st.sampled_from(["\ud83d", "\ude00", "\\", "u", "d83d", "a", '"'])).map("".join))

@@ -20,7 +20,7 @@ def test_refused_hints_are_dropped_reported_and_remembered(serve, backend):
         )
 
     backend.script, gateway = script, serve()
-    for calls in (4, 5):
+    for calls in (3, 4):
         response = gateway.post(stream=True, temperature=0.5, top_p=0.5, messages=[user(PICTURE)])
         assert summary(message_in(response.content)) == ["Hi"]
         assert response.headers["X-Gateway-Left-Out"] == "image, stream_options, temperature"
@@ -50,6 +50,14 @@ def test_a_passing_fault_is_asked_again_once(gateway, backend, mishap):
 def test_a_cap_of_zero_is_the_least_cap(gateway, backend):
     assert gateway.post(max_tokens=0).ok
     assert backend.sent["max_tokens"] == 1
+
+
+def test_a_least_cap_is_sent_and_remembered(serve, backend):
+    too_few = refuses("Invalid 'max_tokens': integer below minimum value. Expected a value >= 20, but got 1.")
+    backend.script, gateway = lambda body: too_few if body["max_tokens"] < 20 else Says("Hi"), serve()
+    for _ in range(2):
+        assert gateway.post(max_tokens=1).headers["X-Gateway-Left-Out"] == "max_tokens"
+    assert [body["max_tokens"] for body in backend.bodies] == [1, 20, 20]
 
 
 def test_the_other_name_for_the_cap(serve, backend):

@@ -5,13 +5,14 @@ from msgspec import Raw
 from gateway import jsontext
 from gateway.apis import effort, json_schema, tools
 from gateway.apis.base import BackendRequest, EncodeOptions
-from gateway.apis.chat import passthrough
+from gateway.apis.chat import passthrough, roles
 from gateway.apis.chat.history import History
 from gateway.conversation.blocks import text_of
 from gateway.conversation.request import Request, ToolChoice
 from gateway.jsontext import Json
 
 _CHOICES = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
+_TEMPLATE_THINKING_OFF = {"chat_template_kwargs": {"enable_thinking": False}}
 _CONTINUE = "Continue your last message from exactly where it stops. Write only the continuation."
 
 
@@ -19,6 +20,8 @@ def encode(request: Request, options: EncodeOptions) -> BackendRequest:
     sent = BackendRequest(options, "chat/completions", passes_through=bool(request.original))
     if request.original:
         passthrough.fill(sent, request, request.original.body)
+        if "json_schema" in options.unsupported and request.output_schema:
+            _describe_format(sent, request.output_schema)
     else:
         _translate(sent, request)
     _complete(sent, stream=_streams(sent, request))
@@ -58,6 +61,16 @@ def _add_format(sent: BackendRequest, schema: Raw) -> str:
         described["strict"] = True
     sent.body["response_format"] = {"type": "json_schema", "json_schema": described}
     return ""
+
+
+def _describe_format(sent: BackendRequest, schema: Raw) -> None:
+    """For a client's own messages, where the back end has refused to be given the schema."""
+    messages, instruction = sent.body["messages"], _add_format(sent, schema)
+    if messages[-1]["role"] == "user":
+        messages[-1] = messages[-1] | {"content": roles.merged([messages[-1].get("content"), instruction])}
+    else:
+        messages.append({"role": "user", "content": instruction})
+    sent.left_out.add("json_schema")
 
 
 def _add_tools(sent: BackendRequest, request: Request, referenced: list[str]) -> None:
@@ -104,7 +117,7 @@ def _add_stop_sequences(sent: BackendRequest, request: Request) -> None:
     # A back end would also stop inside reasoning, tool calls and placeholders.
     only_text = not (sent.tools or backend.mask or "reasoning_effort" in sent.body)
     fits = 0 < len(request.stop_sequences) <= backend.profile.stop_limit
-    if only_text and fits and "stop_sequences" not in sent.options.unsupported:
+    if only_text and fits and {"stop", "stop_sequences"}.isdisjoint(sent.options.unsupported):
         sent.body["stop"], sent.has_stop_sequences = request.stop_sequences, True
 
 
@@ -119,6 +132,10 @@ def _add_prefill(sent: BackendRequest, history: History, *, stream: bool) -> Non
     if profile.prefill_echoed == "always" or (profile.prefill_echoed == "unstreamed" and not stream):
         sent.echoed_prefill = text_of(last["content"])
     sent.path = profile.prefill_path or sent.path
+    if "thinking_prefill" in sent.options.unsupported:
+        if sent.body.pop("reasoning_effort", None):
+            sent.left_out.add("thinking")
+        sent.body |= profile.thinking_off or _TEMPLATE_THINKING_OFF
 
 
 def _complete(sent: BackendRequest, *, stream: bool) -> None:
@@ -129,7 +146,9 @@ def _complete(sent: BackendRequest, *, stream: bool) -> None:
         body["stream"] = True
         if profile.stream_options:
             body["stream_options"] = {"include_usage": True}
-    sent.leave_out([*options.unsupported, *([] if profile.top_k else ["top_k"])])
+    sent.leave_out(options.unsupported)
+    if not profile.top_k and body.pop("top_k", None) is not None:
+        sent.left_out.add("top_k")
     if options.max_tokens:  # never left out: credit depends on it
         usual = profile.max_tokens_field
         other = "max_tokens" if usual != "max_tokens" else "max_completion_tokens"

@@ -5,14 +5,15 @@ Nothing that is written for a turn depends on later turns, so a back end's prefi
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Raw
 
 from gateway import jsontext
 from gateway.apis.attachments import Image, Pdf, note
 from gateway.apis.base import BackendRequest
-from gateway.apis.chat.parts import content_of, pieces_of
+from gateway.apis.chat import roles
+from gateway.apis.chat.parts import content_of
 from gateway.apis.content import GAP, Content, Piece
 from gateway.apis.tools import backend_id, backend_name
 from gateway.concurrency.fairness import checkpoint
@@ -23,6 +24,7 @@ from gateway.jsontext import Json
 
 # What Gemini's documentation says to send with a call that it did not make itself.
 _UNSIGNED_CALL = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+NO_REASONING = " "  # some servers that demand reasoning take an empty string for none
 
 
 class History:
@@ -30,16 +32,13 @@ class History:
         self.messages: list[Json] = []
         self.content = Content(sent)
         self._sent, self._profile = sent, sent.options.backend.profile
-        self._system_messages = (
-            "none" if "system_role" in sent.options.unsupported else self._profile.system_messages
-        )
         self._unanswered: list[tuple[str, str]] = []  # the client's id of each call, and the back end's
 
     def write(
         self, system: str | list[Block] | None, turns: Sequence[Message], instruction: str = ""
     ) -> None:
         texts = [*self.content.system_texts(system), instruction]
-        self._add_system(jsontext.join(texts, GAP), allowed=self._system_messages != "none")
+        self._add_system(jsontext.join(texts, GAP), allowed=self._profile.system_messages != "none")
         before = len(self.messages)
         # Results must follow their calls directly, so each side's run of turns is taken as a whole.
         for is_assistant, run in itertools.groupby(turns, lambda turn: turn.role == "assistant"):
@@ -57,15 +56,13 @@ class History:
             self.messages.append({"role": "user", "content": content})
 
     def finished(self) -> list[Json]:
-        if self._profile.alternate_roles or "repeated_roles" in self._sent.options.unsupported:
-            return list(_alternating(self.messages))
-        return self.messages
+        return list(roles.alternating(self.messages)) if self._profile.alternate_roles else self.messages
 
     def _add_system(self, text: str | Raw, *, allowed: bool) -> None:
         if text and allowed:
             self.messages.append({"role": "system", "content": text})
         elif text:
-            self.add_user([jsontext.join(["<system>", text, "</system>"], "\n")])
+            self.add_user([roles.as_user_text(text)])
 
     def _add_client_turns(self, turns: Iterable[Message]) -> None:
         results: dict[str | None, deque[TurnBlock]] = {}  # by id, which may repeat
@@ -89,7 +86,7 @@ class History:
             if isinstance(other, list):
                 self.add_user(other)
             else:
-                self._add_system(other, allowed=self._system_messages == "anywhere")
+                self._add_system(other, allowed=self._profile.system_messages == "anywhere")
 
     def _add_results(self, results: dict[str | None, deque[TurnBlock]]) -> None:
         """One message for each call, in the calls' order; then one for what tool messages cannot hold."""
@@ -162,8 +159,11 @@ class History:
     def _return_reasoning(self, message: Json, thoughts: list[Block]) -> None:
         field, calls = self._profile.reasoning_back, message.get("tool_calls", [])
         if field in ("reasoning", "reasoning_content"):
-            if thoughts or calls:  # DeepSeek wants the field on tool turns, even if empty
-                message[field] = jsontext.join([thought.thinking or "" for thought in thoughts], "")
+            text = jsontext.join([thought.thinking or "" for thought in thoughts], "")
+            if self._profile.reasoning_demanded:
+                message[field] = text or NO_REASONING
+            elif text and calls:  # templates drop the reasoning of finished turns
+                message[field] = text
             return
         states = [signature.read(thought.signature, self._profile.kind) for thought in thoughts]
         if details := [detail for state in states for detail in state.details]:
@@ -174,18 +174,3 @@ class History:
                 if id in extras:
                     call["extra_content"] = extras[id]
             calls[0].setdefault("extra_content", _UNSIGNED_CALL)
-
-
-def _alternating(messages: list[Json]) -> Iterator[Json]:
-    previous = None
-    for role, run in itertools.groupby(messages, lambda message: message["role"]):
-        if role == "user":
-            if previous == "tool":
-                yield {"role": "assistant", "content": "(Results received.)"}
-            yield {
-                "role": role,
-                "content": content_of(piece for each in run for piece in pieces_of(each["content"])),
-            }
-        else:
-            yield from run
-        previous = role

@@ -37,7 +37,7 @@ _RESULT = MESSAGE | shape("name")
 LAYOUT = Layout(
     fields=shape(
         "model",
-        "seed",
+        *("seed", "random_seed", "prompt_cache_key", "cache_salt"),
         tools=_TOOL,
         functions=_FUNCTION,
         response_format=shape(json_schema=shape("name", "strict")),

@@ -26,20 +26,6 @@ def content_of(pieces: Iterable[Piece]) -> str | Raw | list[Json]:
     return [_part(piece) for piece in parts]
 
 
-def pieces_of(content: str | Raw | list[Json]) -> list[Piece]:
-    """The reverse of `content_of`."""
-    if not isinstance(content, list):
-        return [content]
-    return [
-        Image(part["image_url"]["url"])
-        if "image_url" in part
-        else Pdf(part["file"]["file_data"].partition(",")[2], part["file"]["filename"])
-        if "file" in part
-        else part["text"]
-        for part in content
-    ]
-
-
 def _part(piece: Piece) -> Json:
     if isinstance(piece, Image):
         return {"type": "image_url", "image_url": {"url": piece.url}}

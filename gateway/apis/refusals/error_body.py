@@ -35,7 +35,9 @@ def read(body: bytes) -> ErrorBody:
         words = ErrorBody(
             "" if text.lstrip().startswith("<") else text, {}
         )  # a proxy's HTML page says nothing
-    return ErrorBody(words.message.strip()[:_LONGEST], words.details)
+    # llama.cpp quotes its template's source before what the template has to say.
+    message = words.message[max(words.message.rfind("Jinja Exception: "), 0) :]
+    return ErrorBody(message.strip()[:_LONGEST], words.details)
 
 
 def _find(value: Any, holder: dict[str, Any]) -> ErrorBody:
