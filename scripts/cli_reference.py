@@ -46,16 +46,17 @@ MEASUREMENTS = """\
 ## With a million records
 
 One run each, into `/dev/null`, on SQLite with 90 days of records from 20 keys and 3 models. The machine had
-two cores and other work, so the figures are CPU time.
+two cores and other work, so the figures are CPU time. No listing took more than 66 MB.
 
-| Command | CPU seconds | Peak memory |
-|---|---|---|
-| `gateway usage list --limit 20` | 0.5 | 50 MB |
-| `gateway usage list` | 21 | 56 MB |
-| `gateway usage list --json` | 17 | 58 MB |
-| `gateway usage list --csv` | 23 | 55 MB |
-| `gateway usage report` | 0.7 | 53 MB |
-| `gateway usage report --by organisation,key,model,day` | 0.9 | 58 MB |
+| Command | CPU seconds |
+|---|---|
+| `gateway db upgrade` from format 0001 | 1.6 |
+| `gateway usage list --limit 20` | 0.7 |
+| `gateway usage list` | 10.0 |
+| `gateway usage list --json` | 11.4 |
+| `gateway usage list --csv` | 9.2 |
+| `gateway usage report` | 1.0 |
+| `gateway usage report --by organisation,key,model,day` | 1.3 |
 """
 
 

@@ -116,3 +116,13 @@ def test_a_keys_limit_covers_token_counts_and_shows_in_the_headers():
     assert Quota(organisation, Limits(), NOW).admit_count(key).requests.remaining == 0
     with pytest.raises(RateExceeded, match="This key's limit of 1 token counts"):
         Quota(organisation, Limits(), NOW).admit_count(key)
+
+
+def test_a_revoked_key_is_refused_even_if_a_worker_still_has_it_cached():
+    with pytest.raises(GatewayError, match="revoked"):
+        admit(totals(), key=totals(KeyTotals, revoked_at=NOW))
+
+
+def test_whoever_pays_cannot_use_a_model_without_a_price():
+    with pytest.raises(GatewayError, match="has no price"):
+        admit(totals(balance=1000), price=None)
