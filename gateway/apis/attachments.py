@@ -69,12 +69,16 @@ def image(sent: BackendRequest, url: str) -> str | Image | Pdf:
     return note(sent, "image", "An image", "this model reads only text, and no other could describe it")
 
 
+def takes_files(sent: BackendRequest) -> bool:
+    """A file cannot be masked; its text can."""
+    backend = sent.options.backend
+    return backend.profile.pdf_files and not backend.mask and "files" not in sent.options.unsupported
+
+
 def pdf(sent: BackendRequest, data: str, title: str | None) -> str | Pdf:
-    options, backend = sent.options, sent.options.backend
-    # A file cannot be masked; its text can.
-    if backend.profile.pdf_files and not backend.mask and "files" not in options.unsupported:
+    if takes_files(sent):
         return Pdf(data, title or "document.pdf")
-    text = options.pdf_texts.get(data)
+    text = sent.options.pdf_texts.get(data)
     if text is None:
         sent.unread_pdfs.append(data)
         return ""

@@ -20,7 +20,8 @@ from gateway.privacy.layout import Layout
 class Writer(Protocol):
     """Writes one reply in a client's API. It must keep nothing large of the request."""
 
-    ping: bytes
+    @property
+    def ping(self) -> bytes: ...
 
     def new_call_id(self) -> str: ...
 

@@ -16,6 +16,7 @@ from gateway.conversation.blocks import Block, Source, has_text
 from gateway.errors import InvalidRequest
 
 GAP = "\n\n"  # between neighbouring blocks
+CONTINUE = "Continue your last message from exactly where it stops. Write only the continuation."
 
 # Claude Code changes this line from request to request, which would defeat a prefix cache.
 _BILLING_HEADER = "x-anthropic-billing-header:"

@@ -27,10 +27,11 @@ def backend_name(name: str) -> str:
     return f"{shortened}_{_digest(name)[:8]}"
 
 
-def backend_id(id: str, profile: Profile) -> str:
+def backend_id(id: str, profile: Profile, longest: int | None = None) -> str:
     if profile.tool_ids == "exactly_9":
         return _digest(id)[:9]
-    return _digest(id)[:40] if profile.tool_ids == "max_40" and len(id) > 40 else id
+    longest = 40 if profile.tool_ids == "max_40" else longest
+    return _digest(id)[:longest] if longest and len(id) > longest else id
 
 
 def _digest(text: str) -> str:

@@ -110,8 +110,11 @@ def decode_body(body: bytes | msgspec.Raw, decoder: msgspec.json.Decoder[Any]) -
     try:
         return jsontext.decode(body, decoder)
     except jsontext.BadJson as error:
-        why, at, path = str(error).rpartition(" - at `$")
-        if not at:
-            raise InvalidRequest(f"The body is not a valid request: {path}.") from None
-        dotted = path.rstrip("`").replace("[", ".").replace("]", "").lstrip(".")
-        raise InvalidRequest(f"{dotted}: {why}.") from None
+        why, path = located(error)
+        raise InvalidRequest(f"{path or 'The body is not a valid request'}: {why}.") from None
+
+
+def located(error: jsontext.BadJson) -> tuple[str, str]:
+    """What is wrong, and where: a path such as `messages.0.content`, or nothing."""
+    why, at, path = str(error).rpartition(" - at `$")
+    return (why, path.rstrip("`").replace("[", ".").replace("]", "").lstrip(".")) if at else (path, "")

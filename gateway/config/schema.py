@@ -36,6 +36,11 @@ _OWN_NETWORKS = [
 ]
 # The relay decides these for each request; a fixed value would defeat routing, limits or metering.
 _RESERVED_BODY_FIELDS = ("model", "messages", "stream", "max_tokens", "max_completion_tokens", "n")
+# A `body` setting with any other field was written for one API.
+_IN_CHAT_AND_RESPONSES = frozenset(
+    {"store", "metadata", "service_tier", "temperature", "top_p", "parallel_tool_calls"}
+    | {"user", "safety_identifier", "prompt_cache_key", "prompt_cache_retention"}
+)
 _SEARCH_URLS = {"searxng": None, "brave": "https://api.search.brave.com", "tavily": "https://api.tavily.com"}
 _BACKEND_NAME = validate.Regexp(r"[A-Za-z0-9_.-]+\Z", error="Use letters, digits, '.', '_' and '-'.")
 _LONG_SECRET = validate.Length(min=12, error="Must have at least {min} characters.")
@@ -219,6 +224,9 @@ def _backend(name: str, given: dict[str, Any], timeouts: dict[str, float]) -> Ba
         url=given["url"],
         keys=given["key"],
         api=given.get("api", profile.api),
+        prefers_responses=profile.prefers_responses
+        and "api" not in given | given["profile"]
+        and given["body"].keys() <= _IN_CHAT_AND_RESPONSES,
         profile=profile,
         timeouts=Timeouts(**timeouts | given["timeouts"]),
         mask=given.get("mask", profile.hosted or not _is_own_host(given["url"])),
@@ -231,10 +239,16 @@ def _backend(name: str, given: dict[str, Any], timeouts: dict[str, float]) -> Ba
 
 def _with_bare_signer(backends: dict[str, Backend]) -> dict[str, Backend]:
     """A signature that does not name its back end must be able to come from only one."""
-    signers = [backend for backend in backends.values() if backend.api == "messages"]
-    signers = [backend for backend in signers if backend.profile.is_anthropic] or signers
-    signer = signers[0].name if len(signers) == 1 else None
-    return {name: dataclasses.replace(backend, bare_signer=signer) for name, backend in backends.items()}
+
+    def signer(api: str) -> str | None:
+        signers = [backend for backend in backends.values() if backend.api_for("responses") == api]
+        signers = [backend for backend in signers if backend.profile.is_anthropic] or signers
+        return signers[0].name if len(signers) == 1 else None
+
+    return {
+        name: dataclasses.replace(backend, bare_signer=signer(backend.api_for("responses")))
+        for name, backend in backends.items()
+    }
 
 
 def _is_own_host(url: str) -> bool:

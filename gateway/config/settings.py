@@ -1,10 +1,12 @@
 """Checked settings, as the rest of the gateway reads them. docs/configuration.md explains each."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gateway.money import Price
+
+NO_RESPONSES = "responses_api"  # learnt of a back end that turns out to have only Chat Completions
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,6 +15,7 @@ class Profile:
 
     kind: str = "generic"
     api: Literal["chat", "messages", "responses"] = "chat"
+    prefers_responses: bool = False
     hosted: bool = False
     key_header: str = "authorization"
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
@@ -31,6 +34,7 @@ class Profile:
     system_messages: Literal["anywhere", "leading", "none"] = "leading"
     alternate_roles: bool = False
     forced_tool: Literal["named", "required", "without_thinking", "response_format"] = "named"
+    only_functions: bool = False
     tool_ids: Literal["any", "max_40", "exactly_9"] = "any"
     schema_drop: Sequence[str] = ()
     schema_needs_properties: bool = False
@@ -88,7 +92,14 @@ class Backend:
     concurrency: int | None
     headers: Mapping[str, str] = field(repr=False)
     body: Mapping[str, Any]
-    bare_signer: str | None = None  # the one back end whose signatures reach Messages clients unwrapped
+    bare_signer: str | None = None  # the one back end of its API whose opaque state reaches clients unwrapped
+    prefers_responses: bool = False
+
+    def api_for(self, client_api: str, unsupported: Collection[str] = ()) -> str:
+        """The API in which it is asked, for a client that speaks `client_api`."""
+        if self.prefers_responses and client_api != "chat" and NO_RESPONSES not in unsupported:
+            return "responses"
+        return self.api
 
 
 @dataclass(frozen=True, slots=True)

@@ -124,6 +124,10 @@ def _blocks(content: Raw) -> Any:
         raise ValueError(f"Its content is not a string or a list of blocks: {error}") from None
 
 
+def is_string(value: Raw) -> bool:
+    return _is(value, _STRING)
+
+
 def is_object(value: Raw) -> bool:
     return _is(value, _OBJECT)
 

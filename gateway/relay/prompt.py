@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from gateway import jsontext
 from gateway.apis import APIS, adjustments
-from gateway.apis.base import BackendRequest, EncodeOptions
+from gateway.apis.base import BackendRequest, EncodeOptions, Outbound
 from gateway.config import Model, Settings
 from gateway.conversation.estimate import PromptPiece, count_prompt, sample_prompt
 from gateway.conversation.request import Request
@@ -32,13 +32,13 @@ class Prompt:
         self,
         request: Request,
         target: Target,
+        api: Outbound,
         sent: BackendRequest,
         masking: Masking | None,
         resources: Resources,
     ) -> None:
         self.request = request  # as it was encoded, which may differ from the client's
-        self.target, self.sent, self.masking = target, sent, masking
-        self.api = target.endpoint.upstream.api
+        self.target, self.api, self.sent, self.masking = target, api, sent, masking
         self._resources = resources
         self._tokens: int | None = None
         self._rough_tokens: int | None = None
@@ -135,7 +135,9 @@ class PromptBuilder:
         unsupported: Collection[str] = (),
         always_mask: bool = False,
     ) -> Step[Prompt]:
-        backend, api = target.backend, target.endpoint.upstream.api
+        backend = target.backend
+        api_name = backend.api_for(request.api, unsupported)
+        api = APIS[api_name].outbound
         options = EncodeOptions(backend, target.name, target.model.vision, max_tokens, unsupported)
         options.organisation = resources.organisation
         options.max_output = target.model.max_output
@@ -146,7 +148,7 @@ class PromptBuilder:
             options.image_texts = {}
         with resources.computing():
             must_rewrite = tool_choice.needs_rewrite(request, backend.profile, unsupported)
-            if request.original and (must_rewrite or request.api != backend.api):
+            if request.original and (must_rewrite or request.api != api_name):
                 request = APIS[request.api].inbound.translate(request)
             if must_rewrite:
                 request = tool_choice.rewrite(request)
@@ -162,7 +164,7 @@ class PromptBuilder:
             with resources.computing():
                 sent = api.encode(request, options)
         sent.left_out |= request.left_out
-        return Prompt(request, target, sent, masking, resources)
+        return Prompt(request, target, api, sent, masking, resources)
 
     def _read_pdfs(
         self, files: list[str], resources: Resources, run_beside: RunBeside

@@ -102,7 +102,7 @@ def test_a_tool_loop(serve, backend, kind):
         thought = {"reasoning": "Hm", "reasoning_details": SEALED}
         return Says(thought, call(name, '{"city":"Oslo"}', extra_content=SIGNED), call("ping", "{}", 1))
 
-    backend.script, gateway = script, serve(GATEWAY_BACKEND_KIND=kind)
+    backend.script, gateway = script, serve(GATEWAY_BACKEND_KIND=kind, GATEWAY_BACKEND_API="chat")
     name = "mcp__weather__" + "long_" * 20
     schema = {"$schema": "x", "type": "object", "properties": {"day": {"type": "string", "format": "date"}}}
     tools = [tool(name, input_schema=schema), tool("ping", input_schema={"type": "object"})]

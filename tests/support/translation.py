@@ -62,6 +62,7 @@ def parse(**fields):
 
 def _settings(kind, backend):
     given = {"url": "http://localhost/v1", "kind": kind, "mask": False} | dict(backend)
+    given["profile"] = {"prefers_responses": False} | given.get("profile", {})
     return load_settings({"backends": {"b": given}}, {})
 
 

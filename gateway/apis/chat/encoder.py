@@ -7,13 +7,13 @@ from gateway.apis import effort, json_schema, tools
 from gateway.apis.base import BackendRequest, EncodeOptions
 from gateway.apis.chat import passthrough, roles
 from gateway.apis.chat.history import History
+from gateway.apis.content import CONTINUE
 from gateway.conversation.blocks import text_of
 from gateway.conversation.request import Request, ToolChoice
 from gateway.jsontext import Json
 
 _CHOICES = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
 _TEMPLATE_THINKING_OFF = {"chat_template_kwargs": {"enable_thinking": False}}
-_CONTINUE = "Continue your last message from exactly where it stops. Write only the continuation."
 
 
 def encode(request: Request, options: EncodeOptions) -> BackendRequest:
@@ -128,7 +128,7 @@ def _add_prefill(sent: BackendRequest, history: History, *, stream: bool) -> Non
     elif profile.prefill == "prefix":
         last["prefix"] = True
     elif profile.prefill == "instruct":
-        history.add_user([_CONTINUE])
+        history.add_user([CONTINUE])
     if profile.prefill_echoed == "always" or (profile.prefill_echoed == "unstreamed" and not stream):
         sent.echoed_prefill = text_of(last["content"])
     sent.path = profile.prefill_path or sent.path

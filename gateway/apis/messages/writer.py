@@ -93,7 +93,7 @@ class _BlockWriter(ABC):
             elif isinstance(event, Thinking):
                 self._ensure_thinking()
                 self._add("thinking", event.text)
-            elif isinstance(event, Signature):
+            elif isinstance(event, Signature) and (event.value or self._open == "thinking"):
                 self._ensure_thinking()
                 self._close(event.value)
             elif isinstance(event, ToolCall):

@@ -8,7 +8,9 @@ from gateway.conversation.request import Request, ToolChoice
 
 def runs_them(request: Request, backend: Backend) -> bool:
     """Whether the back end is sent the request's server tools, and runs them itself."""
-    return (request.api == backend.api) and (request.api != "messages" or backend.profile.server_tools)
+    if request.api != backend.api_for(request.api):
+        return False
+    return backend.profile.server_tools if request.api == "messages" else not backend.profile.only_functions
 
 
 def out_of_reach(request: Request, backend: Backend) -> list[str]:

@@ -1,0 +1,6 @@
+"""OpenAI's Responses API, without its stored state."""
+
+from gateway.apis.base import Api
+from gateway.apis.responses import inbound, outbound
+
+API = Api("responses", inbound, outbound)

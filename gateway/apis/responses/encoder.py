@@ -1,0 +1,119 @@
+"""A request as a Responses body."""
+
+from msgspec import Raw
+
+from gateway import jsontext
+from gateway.apis import adjustments, effort, json_schema, tools
+from gateway.apis.base import BackendRequest, EncodeOptions
+from gateway.apis.content import CONTINUE, GAP
+from gateway.apis.responses import passthrough
+from gateway.apis.responses.history import InputItems
+from gateway.apis.responses.translation import translate
+from gateway.conversation.request import Request, ToolChoice
+from gateway.jsontext import Json
+
+OTHER_TOOLS = "tool_types"  # as in EncodeOptions.unsupported: all but plain functions
+
+_ENCRYPTED_REASONING = "reasoning.encrypted_content"
+_LEAST_CAP = 16
+_CHOICES = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
+
+
+def encode(request: Request, options: EncodeOptions) -> BackendRequest:
+    only_functions = options.backend.profile.only_functions or OTHER_TOOLS in options.unsupported
+    if request.original and only_functions and passthrough.has_other_tools(request.original.body):
+        request = translate(request)
+    sent = BackendRequest(options, "responses", passes_through=bool(request.original))
+    sent.left_out |= request.left_out
+    if request.original:
+        passthrough.fill(sent, request, request.original.body)
+    else:
+        _translate(sent, request)
+    # The API has no stop sequences. To hang up at one, we must see the answer as it comes.
+    _complete(sent, stream=request.stream or bool(request.stop_sequences))
+    return sent
+
+
+def _translate(sent: BackendRequest, request: Request) -> None:
+    history, body = InputItems(sent), sent.body
+    instruction = _add_format(sent, request.output_schema) if request.output_schema else ""
+    if system := jsontext.join([*history.content.system_texts(request.system), instruction], GAP):
+        body["instructions"] = system
+    history.write(request.messages)
+    if (
+        request.messages[-1].role == "assistant"
+        and history.items
+        and history.items[-1].get("role") == "assistant"
+    ):
+        history.items[-1].pop("phase", None)
+        history.add_message("user", [CONTINUE])
+    for name in ("temperature", "top_p", "top_k"):
+        if (value := getattr(request, name)) is not None:
+            body[name] = value
+    if request.tools:
+        _add_tools(sent, request, history.content.referenced_tools)
+    _add_reasoning(sent, request)
+    body["input"] = history.items
+
+
+def _add_format(sent: BackendRequest, schema: Raw) -> str:
+    """Returns what the model must be told, where the back end cannot be given the schema."""
+    profile = sent.options.backend.profile
+    if profile.response_format == "json_object":
+        sent.body["text"] = {"format": {"type": "json_object"}}
+        return f"Answer with only JSON that fits this schema: {jsontext.compact(schema)}"
+    schema = json_schema.fitted(schema, profile)
+    is_strict = json_schema.can_be_strict(json_schema.parsed(schema))
+    sent.body["text"] = {
+        "format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": is_strict}
+    }
+    return ""
+
+
+def _add_tools(sent: BackendRequest, request: Request, referenced: list[str]) -> None:
+    choice, body, profile = request.tool_choice or ToolChoice(), sent.body, sent.options.backend.profile
+    if not (offered := tools.offer(request, referenced, sent)):
+        return
+    if request.tool_choice:
+        body["tool_choice"] = _CHOICES[choice.type]
+    if choice.type == "tool" and (name := tools.backend_name(choice.name or "")) in offered:
+        if profile.forced_tool == "required":
+            offered = {name: offered[name]}
+        else:
+            body["tool_choice"] = {"type": "function", "name": name}
+    # Unless told otherwise, the provider makes every schema strict, and so every property required.
+    body["tools"] = [
+        {"type": "function", "strict": False} | tools.as_function(name, tool, profile)
+        for name, tool in offered.items()
+    ]
+    if choice.disable_parallel_tool_use:
+        body["parallel_tool_calls"] = False
+
+
+def _add_reasoning(sent: BackendRequest, request: Request) -> None:
+    profile, thinking = sent.options.backend.profile, request.thinking or {}
+    wanted = effort.wanted(request)
+    level = wanted and effort.nearest(wanted, profile.efforts)
+    if request.effort and level != wanted:
+        sent.left_out.add("effort")
+    if level:
+        is_shown = thinking.get("type") != "disabled" and thinking.get("display") != "omitted"
+        sent.body["reasoning"] = {"effort": level} | ({"summary": "auto"} if is_shown else {})
+    elif thinking.get("type") == "disabled":
+        off: Json = dict(profile.thinking_off)
+        level = off.pop("reasoning_effort", None)
+        sent.body |= off | ({"reasoning": {"effort": level}} if level else {})
+
+
+def _complete(sent: BackendRequest, *, stream: bool) -> None:
+    """Add what every body has, and take out what this back end does not support."""
+    options, body = sent.options, sent.body
+    body |= {"model": options.model} | ({"stream": True} if stream else {})
+    body["include"] = [*dict.fromkeys([*body.get("include", ()), _ENCRYPTED_REASONING])]
+    sent.leave_out([*options.unsupported, *([] if options.backend.profile.top_k else ["top_k"])])
+    body["store"] = False
+    if cap := options.max_tokens:  # never left out: credit depends on it
+        least = max(_LEAST_CAP, adjustments.bound(options.unsupported, "max_tokens<") or 0)
+        body["max_output_tokens"] = max(cap, least)
+        sent.left_out.update(["max_tokens"] if cap < least else [])
+    sent.add_operators_fields()

@@ -1,0 +1,132 @@
+"""The turns as input items. What is written for a turn depends on no later one, so a prefix cache holds."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterable, Sequence
+
+from msgspec import Raw
+
+from gateway import jsontext
+from gateway.apis.attachments import note
+from gateway.apis.base import BackendRequest
+from gateway.apis.content import GAP, Content, Piece
+from gateway.apis.responses import reasoning
+from gateway.apis.responses.parts import content_of
+from gateway.apis.tools import backend_id, backend_name
+from gateway.concurrency.fairness import checkpoint
+from gateway.conversation.blocks import Block, Message, TurnBlock, has_text, present
+from gateway.errors import InvalidRequest
+from gateway.jsontext import Json
+
+LONGEST_CALL_ID = 64
+PHASE = "phase"  # as in EncodeOptions.unsupported
+
+
+class InputItems:
+    def __init__(self, sent: BackendRequest) -> None:
+        self.items: list[Json] = []
+        self.content = Content(sent)
+        self._sent, self._options = sent, sent.options
+        self._unanswered: list[tuple[str, str]] = []  # the client's id of each call, and the back end's
+
+    def write(self, turns: Sequence[Message]) -> None:
+        for is_assistant, run in itertools.groupby(turns, lambda turn: turn.role == "assistant"):
+            checkpoint()
+            (self._add_assistant if is_assistant else self._add_client_turns)(run)
+        self._add_results({})
+        if not self.items and not self._sent.unread_pdfs:
+            raise InvalidRequest("messages: every turn is empty.")
+
+    def add_message(self, role: str, pieces: Iterable[Piece]) -> None:
+        if content := content_of(pieces):
+            self.items.append({"type": "message", "role": role, "content": content})
+
+    def _add_client_turns(self, turns: Iterable[Message]) -> None:
+        results: dict[str | None, deque[TurnBlock]] = {}  # by id, which may repeat
+        messages: list[tuple[str, list[Piece]]] = []
+        for turn in turns:
+            if turn.role == "system":
+                messages.append(
+                    self._system_turn(jsontext.join(self.content.system_texts(turn.content), GAP))
+                )
+            elif isinstance(turn.content, str):
+                messages.append(("user", [turn.content]))
+            else:
+                pieces: list[Piece] = []
+                for block in turn.content:
+                    if block.type == "tool_result":
+                        results.setdefault(block.tool_use_id, deque()).append(block)
+                    else:
+                        pieces += self.content.of_block(block)
+                messages += [("user", pieces)] if pieces else []
+        self._add_results(results)
+        for role, pieces in messages:
+            self.add_message(role, pieces)
+
+    def _system_turn(self, text: str | Raw) -> tuple[str, list[Piece]]:
+        profile, unsupported = self._options.backend.profile, self._options.unsupported
+        if not text or (profile.system_messages == "anywhere" and "system_role" not in unsupported):
+            return "system", [text]
+        return "user", [jsontext.join(["<system>", text, "</system>"], "\n")]
+
+    def _add_results(self, results: dict[str | None, deque[TurnBlock]]) -> None:
+        """Back ends refuse a call without its output, and an output without its call."""
+        for id, call_id in self._unanswered:
+            waiting = results.get(id)
+            output = self._output(waiting.popleft() if waiting else None)
+            self.items.append({"type": "function_call_output", "call_id": call_id, "output": output})
+        self._unanswered = []
+        for strays in results.values():
+            for stray in strays:
+                self.add_message("user", ["[Result of an earlier tool call]", *self.content.of_result(stray)])
+
+    def _output(self, result: TurnBlock | None) -> str | Raw | list[Json]:
+        if result is None:
+            return note(self._sent, "tool_result", "The result", "the client sent none")
+        if not result.is_error and isinstance(result.content, Raw) and has_text(result.content):
+            return result.content
+        return content_of(self.content.of_result(result)) or "(no output)"
+
+    def _add_assistant(self, turns: Iterable[Message]) -> None:
+        items: list[Json] = []
+        for turn in turns:
+            for block in [Block("text", turn.content)] if isinstance(turn.content, str) else turn.content:
+                if block.type == "tool_use":
+                    items.append(self._call(block))
+                elif block.type == "thinking":
+                    checkpoint()
+                    item = reasoning.item_for(self._options, block.signature, block.thinking or "")
+                    items += [item] if item else []
+                elif text := block.text if block.type == "text" else self._assistant_text(block):
+                    items.append({"type": "message", "role": "assistant", "content": text})
+        while items and items[-1]["type"] == "reasoning":  # refused without the item that followed it
+            items.pop()
+        if PHASE not in self._options.unsupported:
+            # Other APIs have no field for it, but the order tells it: only the last word is the answer.
+            for item in items:
+                if item["type"] == "message":
+                    item["phase"] = "final_answer" if item is items[-1] else "commentary"
+        self.items += items
+
+    def _assistant_text(self, block: Block) -> str | Raw:
+        texts = [
+            piece
+            if isinstance(piece, str | Raw)
+            else note(self._sent, "image", "An attachment", "an assistant turn holds only text")
+            for piece in self.content.of_block(block)
+        ]
+        return jsontext.join(texts, GAP)
+
+    def _call(self, call: Block) -> Json:
+        checkpoint()
+        id = call.id or ""
+        self._unanswered.append(
+            (id, call_id := backend_id(id, self._options.backend.profile, LONGEST_CALL_ID))
+        )
+        arguments = jsontext.compact(call.input) if present(call.input) else "{}"
+        return {
+            "type": "function_call",
+            "call_id": call_id,
+            "name": backend_name(call.name or ""),
+            "arguments": arguments,
+        }
