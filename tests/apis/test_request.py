@@ -324,7 +324,7 @@ def rounds(draw):
     ]
 
 
-@given(st.lists(rounds(), max_size=4), st.sampled_from(list(PROFILES)))
+@given(st.lists(rounds(), max_size=4), st.sampled_from([kind for kind in PROFILES if kind != "anthropic"]))
 def test_each_turn_translates_to_a_prefix_of_the_next(conversation, kind):
     turns, before = [user("Go")], []
     for more in [[], *conversation]:

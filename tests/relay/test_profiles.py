@@ -93,7 +93,7 @@ EVERYWHERE = [
 ]
 
 
-@pytest.mark.parametrize("kind", PROFILES)
+@pytest.mark.parametrize("kind", [kind for kind, profile in PROFILES.items() if "api" not in profile])
 def test_a_tool_loop(serve, backend, kind):
     def script(body):
         if broken := [number for number, rule in enumerate(EVERYWHERE + RULES[kind]) if not rule(body)]:

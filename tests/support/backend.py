@@ -118,6 +118,9 @@ class FakeBackend:
     def sent(self):
         return self.seen[-1].body
 
+    def listing(self, path, headers):
+        return Answers(200, {"object": "list", "data": self.models})
+
     def drop_connections(self):
         for connection in list(self._connections):
             with contextlib.suppress(OSError):
@@ -149,7 +152,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        self._answer(Answers(200, {"object": "list", "data": self.backend.models}))
+        self._answer(self.backend.listing(self.path, self.headers))
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["content-length"]))
