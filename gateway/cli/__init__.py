@@ -14,7 +14,7 @@ from gateway.cli.root import Root
 if TYPE_CHECKING:
     from gateway.config import Settings
 
-_COMMANDS = ("orgs", "keys", "credit", "usage", "changes", "db", "doctor", "connect")
+_COMMANDS = ("orgs", "keys", "credit", "usage", "changes", "db", "doctor", "models", "connect")
 
 main = Root(
     "gateway",

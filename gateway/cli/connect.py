@@ -4,24 +4,31 @@ import shlex
 
 import click
 
-from gateway.cli import claude_code, output
+from gateway.cli import claude_code, codex, output
 from gateway.cli.deployment import Deployment
+from gateway.cli.model_sources import ListedModel, NoAnswer, OwnModels, RemoteModels, base_url, client_key
 
 _NO_KEY = "put-your-key-here"  # with none at all, Claude Code would send its login for Anthropic
-_WAIT_FOR_WINDOWS = 5  # seconds
+
+_model_option = click.option("--model", metavar="MODEL", help="Default: the gateway's default model.")
+_url_option = click.option(
+    "--url", metavar="URL", help="Where the client reaches the gateway. Default: from the settings."
+)
+_key_option = click.option("--key", metavar="KEY", help="The client's API key. Default: GATEWAY_API_KEY.")
 
 
 @click.group()
 def connect() -> None:
-    """Settings that point a client at this gateway."""
+    """Settings that point a client at this gateway.
+
+    On a client's machine, give --url and --key, and the gateway is asked for its model and window.
+    """
 
 
 @connect.command("claude-code")
-@click.option("--model", metavar="MODEL", help="Default: the gateway's default model.")
-@click.option(
-    "--url", metavar="URL", help="Where the client reaches the gateway. Default: from the settings."
-)
-@click.option("--key", metavar="KEY", help="The client's API key. Default: GATEWAY_API_KEY.")
+@_model_option
+@_url_option
+@_key_option
 @click.option("--json", "as_json", is_flag=True, help="Print the `env` object for settings.json.")
 @click.pass_obj
 def connect_claude_code(
@@ -36,50 +43,69 @@ def connect_claude_code(
     eval "$(gateway connect claude-code --key "$(gateway keys create default)")"
     claude
     """
-    base_url = _base_url(deployment, url)
-    model, window = _model_and_window(deployment, model)
-    key = (key or "").strip() or deployment.settings.api_key
+    key = client_key(deployment, key)
+    address, found = _address(deployment, url), _model(deployment, model, url, key)
     if not key:
         _note(f"Replace {_NO_KEY}, or give --key; `{deployment.command} keys create ORG` makes a key.")
-    if problem := window and claude_code.window_problem(window):
-        _note(f"{model}: a window of {problem}")
-    variables = claude_code.environment(base_url, key or _NO_KEY, model, window)
+    if problem := found.window and claude_code.window_problem(found.window):
+        _note(f"{found.id}: a window of {problem}")
+    variables = claude_code.environment(address, key or _NO_KEY, found.id, found.window)
     if as_json:
         output.print_json({"env": variables})
     else:
         print("\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items()))
 
 
-def _base_url(deployment: Deployment, given: str | None) -> str:
-    from marshmallow import ValidationError
+@connect.command("codex")
+@_model_option
+@_url_option
+@_key_option
+@click.pass_obj
+def connect_codex(deployment: Deployment, model: str | None, url: str | None, key: str | None) -> None:
+    """Print the settings that Codex needs, for its config.toml.
 
-    from gateway.config.fields import BaseUrl
+    They name the gateway, the model and its window. A key given with --key is written into them; otherwise
+    Codex reads GATEWAY_API_KEY when it runs. Notes go to stderr.
 
-    settings, prefix = deployment.settings, deployment.url_prefix
-    try:
-        url = BaseUrl().deserialize(given or settings.url)
-    except ValidationError:
-        raise click.BadParameter("Must be like https://gateway.example.com.", param_hint="--url") from None
-    if deployment.is_mounted and not (given or settings.public_url):
+    \b
+    gateway connect codex --key "$(gateway keys create default)" > ~/.codex/gateway.config.toml
+    codex --profile gateway
+    """
+    given = (key or "").strip()
+    address, found = _address(deployment, url), _model(deployment, model, url, client_key(deployment, key))
+    if not given:
+        _note(
+            f"Codex will read its key from {codex.KEY_VARIABLE}; `{deployment.command} keys create ORG` makes one."
+        )
+    if not found.window:
+        _note(
+            f"{found.id}: its window is not known. Add model_context_window, or Codex may not compact in time."
+        )
+    print(codex.config(address, given, found.id, found.window))
+
+
+def _address(deployment: Deployment, given: str | None) -> str:
+    url = base_url(deployment, given)
+    if deployment.is_mounted and not (given or deployment.settings.public_url):
         _note(f"{url} is a guess at your app's address; give --url, or set public_url.")
-    # Claude Code adds /v1/messages itself.
-    return url.removesuffix("/v1/messages").removesuffix("/v1").removesuffix(prefix) + prefix
+    return url
 
 
-def _model_and_window(deployment: Deployment, asked: str | None) -> tuple[str, int | None]:
-    from gateway.routing.catalogue import Catalogue
-
+def _model(deployment: Deployment, asked: str | None, url: str | None, key: str | None) -> ListedModel:
     settings = deployment.settings
-    if not settings.backends:  # on a client's machine, there is nothing to look the model up in
-        if model := asked or settings.default_model:
-            return model, None
-        raise click.UsageError("No back end is configured here, so give --model.")
-    catalogue = Catalogue(settings)
-    catalogue.refresh(wait=_WAIT_FOR_WINDOWS)
-    found = catalogue.resolve(asked)
-    serving = [backend for backend in found.backends if settings.backends[backend].enabled]
-    windows = filter(None, (catalogue.window(found, backend) for backend in serving))
-    return asked or found.id, min(windows, default=None)
+    if settings.backends:
+        return OwnModels(settings).find(asked)
+    asked = asked or settings.default_model
+    if key and (url or settings.public_url):
+        try:
+            return RemoteModels(base_url(deployment, url), key).find(asked)
+        except NoAnswer as failure:
+            if not asked:
+                raise
+            _note(failure.message)
+    if not asked:
+        raise click.UsageError("No back end is configured here, so give --url and --key, or --model.")
+    return ListedModel(asked)
 
 
 def _note(text: str) -> None:

@@ -63,6 +63,15 @@ class Catalogue:
     def window(self, model: Model, backend: str) -> int | None:
         return model.window or (self.upstreams[backend].listing or Listing()).get(model.backends[backend])
 
+    def least_window(self, model: Model) -> int | None:
+        """What fits wherever a request for the model may go."""
+        serving = (name for name in model.backends if self.upstreams[name].backend.enabled)
+        return min(filter(None, (self.window(model, name) for name in serving)), default=None)
+
+    def is_default(self, id: str) -> bool:
+        default = self._find(None)
+        return bool(default and default.id == id)
+
     def _find(self, id: str | None) -> Model | None:
         if not id:
             id = self._settings.default_model or next(iter(self._models), "")

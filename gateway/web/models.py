@@ -47,7 +47,6 @@ def _page(ids: list[str], query: dict[str, Any], limit: int) -> tuple[list[str],
 
 
 def _described(catalogue: Catalogue, id: str, model: Model) -> dict[str, Any]:
-    windows = [window for backend in model.backends if (window := catalogue.window(model, backend))]
     return {
         "id": id,
         "type": "model",
@@ -57,6 +56,7 @@ def _described(catalogue: Catalogue, id: str, model: Model) -> dict[str, Any]:
         "created": 0,
         "owned_by": "gateway",
         "lifecycle": "active",
-        "max_input_tokens": min(windows, default=None),
+        "max_input_tokens": catalogue.least_window(model),
         "max_tokens": model.max_output,
+        "is_default": catalogue.is_default(id),
     }

@@ -49,6 +49,7 @@ REPLIES = {
         lifecycle=TEXT,
         max_input_tokens=or_null(WHOLE),
         max_tokens=WHOLE,
+        is_default=FLAG,
     ),
     "Models": object_of(
         object=one_of("list"),
