@@ -9,6 +9,7 @@ from gateway import jsontext
 from gateway.concurrency.fairness import checkpoint
 from gateway.config import Profile
 from gateway.errors import InvalidRequest
+from gateway.jsontext import Json
 
 _HOLDS_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _HOLDS_DATA = ("const", "default", "enum", "examples", "required")
@@ -115,6 +116,18 @@ class _Mender:
         inlined = self.mend(target)
         self._inlining.pop()
         return inlined if isinstance(inlined, dict) else {}
+
+
+def as_format(schema: Raw, profile: Profile) -> Json | None:
+    """An output format as OpenAI's two APIs describe it, or None if the model must be told in words."""
+    if profile.response_format == "json_object":
+        return None
+    schema = fitted(schema, profile)
+    return {"name": "answer", "schema": schema} | ({"strict": True} if can_be_strict(parsed(schema)) else {})
+
+
+def in_words(schema: Raw) -> str:
+    return f"Answer with only JSON that fits this schema: {jsontext.compact(schema)}"
 
 
 def can_be_strict(schema: Any) -> bool:

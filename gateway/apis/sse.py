@@ -1,12 +1,14 @@
 """Cuts a back end's body into JSON chunks: the data of each server-sent event, or one whole reply."""
 
 import codecs
+import re
 
 from gateway import jsontext
 from gateway.errors import BackendFailed
 from gateway.jsontext import LARGEST_BODY, MOST_ELEMENTS
 
 DONE = b"[DONE]"
+_NAMED_EVENT = re.compile(rb"\n\nevent: (?!error\n)[\w.]++\ndata: ")
 _RETURN = ord("\r")  # as a number, which `in` finds several times faster
 
 
@@ -38,6 +40,9 @@ class Framing:
         chunks = events[6:].split(b"\n\ndata: ")
         if events[:6] == b"data: " and events.count(b"\n") == 2 * len(chunks) - 2:  # the usual: a line each
             return chunks
+        chunks = _NAMED_EVENT.split(b"\n\n" + events)  # as usual: a name, and a line of data
+        if not chunks[0] and events.count(b"\n") == 3 * len(chunks) - 5:
+            return chunks[1:]
         return [_data(event) for event in events.split(b"\n\n")]
 
     def end(self) -> list[bytes]:

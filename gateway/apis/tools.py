@@ -15,6 +15,7 @@ from gateway.conversation.request import Request, ToolChoice
 from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
 
+_CHOICES = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -56,6 +57,28 @@ def offer(request: Request, referenced: list[str], sent: BackendRequest) -> dict
         raise InvalidRequest(f"tool_choice.name: there is no tool named {choice.name!r} in tools.")
     sent.tools = {backend_name(name): tool for name, tool in ready.items()}
     return sent.tools
+
+
+def offer_functions(
+    request: Request, referenced: list[str], sent: BackendRequest
+) -> tuple[list[Json], str | None]:
+    """For OpenAI's two APIs: the functions, and the one that `tool_choice` must name.
+
+    Sets the fields of the body that the two have in common.
+    """
+    choice, profile, named = request.tool_choice or ToolChoice(), sent.options.backend.profile, None
+    if not (offered := offer(request, referenced, sent)):
+        return [], None
+    if request.tool_choice:
+        sent.body["tool_choice"] = _CHOICES[choice.type]
+    if choice.disable_parallel_tool_use:
+        sent.body["parallel_tool_calls"] = False
+    if choice.type == "tool" and (name := backend_name(choice.name or "")) in offered:
+        if profile.forced_tool == "required":
+            offered = {name: offered[name]}
+        else:
+            named = name
+    return [as_function(name, tool, profile) for name, tool in offered.items()], named
 
 
 def as_function(name: str, tool: Tool, profile: Profile) -> Json:

@@ -74,13 +74,9 @@ def connect_codex(deployment: Deployment, model: str | None, url: str | None, ke
     given = (key or "").strip()
     address, found = _address(deployment, url), _model(deployment, model, url, client_key(deployment, key))
     if not given:
-        _note(
-            f"Codex will read its key from {codex.KEY_VARIABLE}; `{deployment.command} keys create ORG` makes one."
-        )
+        _note(f"Set {codex.KEY_VARIABLE} for Codex; `{deployment.command} keys create ORG` makes a key.")
     if not found.window:
-        _note(
-            f"{found.id}: its window is not known. Add model_context_window, or Codex may not compact in time."
-        )
+        _note(f"{found.id}: unknown window. Add model_context_window, or Codex may not compact in time.")
     print(codex.config(address, given, found.id, found.window))
 
 

@@ -2,17 +2,14 @@
 
 from msgspec import Raw
 
-from gateway import jsontext
 from gateway.apis import effort, json_schema, tools
 from gateway.apis.base import BackendRequest, EncodeOptions
 from gateway.apis.chat import passthrough, roles
 from gateway.apis.chat.history import History
 from gateway.apis.content import CONTINUE
 from gateway.conversation.blocks import text_of
-from gateway.conversation.request import Request, ToolChoice
-from gateway.jsontext import Json
+from gateway.conversation.request import Request
 
-_CHOICES = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
 _TEMPLATE_THINKING_OFF = {"chat_template_kwargs": {"enable_thinking": False}}
 
 
@@ -51,16 +48,11 @@ def _translate(sent: BackendRequest, request: Request) -> None:
 
 def _add_format(sent: BackendRequest, schema: Raw) -> str:
     """Returns what the model must be told, where the back end cannot be given the schema."""
-    profile = sent.options.backend.profile
-    if profile.response_format == "json_object":
-        sent.body["response_format"] = {"type": "json_object"}
-        return f"Answer with only JSON that fits this schema: {jsontext.compact(schema)}"
-    schema = json_schema.fitted(schema, profile)
-    described: Json = {"name": "answer", "schema": schema}
-    if json_schema.can_be_strict(json_schema.parsed(schema)):
-        described["strict"] = True
-    sent.body["response_format"] = {"type": "json_schema", "json_schema": described}
-    return ""
+    if described := json_schema.as_format(schema, sent.options.backend.profile):
+        sent.body["response_format"] = {"type": "json_schema", "json_schema": described}
+        return ""
+    sent.body["response_format"] = {"type": "json_object"}
+    return json_schema.in_words(schema)
 
 
 def _describe_format(sent: BackendRequest, schema: Raw) -> None:
@@ -74,22 +66,11 @@ def _describe_format(sent: BackendRequest, schema: Raw) -> None:
 
 
 def _add_tools(sent: BackendRequest, request: Request, referenced: list[str]) -> None:
-    choice, body, profile = request.tool_choice or ToolChoice(), sent.body, sent.options.backend.profile
-    if not (offered := tools.offer(request, referenced, sent)):
-        return
-    if request.tool_choice:
-        body["tool_choice"] = _CHOICES[choice.type]
-    if choice.type == "tool" and (name := tools.backend_name(choice.name or "")) in offered:
-        if profile.forced_tool == "required":
-            offered = {name: offered[name]}
-        else:
-            body["tool_choice"] = {"type": "function", "function": {"name": name}}
-    body["tools"] = [
-        {"type": "function", "function": tools.as_function(name, tool, profile)}
-        for name, tool in offered.items()
-    ]
-    if choice.disable_parallel_tool_use:
-        body["parallel_tool_calls"] = False
+    functions, named = tools.offer_functions(request, referenced, sent)
+    if functions:
+        sent.body["tools"] = [{"type": "function", "function": function} for function in functions]
+    if named:
+        sent.body["tool_choice"] = {"type": "function", "function": {"name": named}}
 
 
 def _add_thinking(sent: BackendRequest, request: Request) -> None:

@@ -4,7 +4,6 @@ Nothing that is written for a turn depends on later turns, so a back end's prefi
 """
 
 import itertools
-from collections import deque
 from collections.abc import Iterable, Sequence
 
 from msgspec import Raw
@@ -15,10 +14,11 @@ from gateway.apis.base import BackendRequest
 from gateway.apis.chat import roles
 from gateway.apis.chat.parts import content_of
 from gateway.apis.content import GAP, Content, Piece
+from gateway.apis.pairing import Pairing, missing_result
 from gateway.apis.tools import backend_id, backend_name
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation import signature
-from gateway.conversation.blocks import Block, Message, TurnBlock, has_text, present
+from gateway.conversation.blocks import Block, Message, has_text, present
 from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
 
@@ -32,7 +32,7 @@ class History:
         self.messages: list[Json] = []
         self.content = Content(sent)
         self._sent, self._profile = sent, sent.options.backend.profile
-        self._unanswered: list[tuple[str, str]] = []  # the client's id of each call, and the back end's
+        self._pairing = Pairing()
 
     def write(
         self, system: str | list[Block] | None, turns: Sequence[Message], instruction: str = ""
@@ -47,7 +47,7 @@ class History:
                 self._add_assistant(run)
             else:
                 self._add_client_turns(run)
-        self._add_results({})
+        self._add_results()
         if len(self.messages) == before and not self._sent.unread_pdfs:
             raise InvalidRequest("messages: every turn is empty.")
 
@@ -65,7 +65,6 @@ class History:
             self.add_user([roles.as_user_text(text)])
 
     def _add_client_turns(self, turns: Iterable[Message]) -> None:
-        results: dict[str | None, deque[TurnBlock]] = {}  # by id, which may repeat
         others: list[str | Raw | list[Piece]] = []  # a system turn's text, or a user turn's pieces
         for turn in turns:
             if turn.role == "system":
@@ -76,35 +75,30 @@ class History:
                 pieces: list[Piece] = []
                 for block in turn.content:
                     if block.type == "tool_result":
-                        results.setdefault(block.tool_use_id, deque()).append(block)
+                        self._pairing.add_result(block)
                     else:
                         pieces += self.content.of_block(block)
                 if pieces:
                     others.append(pieces)
-        self._add_results(results)
+        self._add_results()
         for other in others:
             if isinstance(other, list):
                 self.add_user(other)
             else:
                 self._add_system(other, allowed=self._profile.system_messages == "anywhere")
 
-    def _add_results(self, results: dict[str | None, deque[TurnBlock]]) -> None:
+    def _add_results(self) -> None:
         """One message for each call, in the calls' order; then one for what tool messages cannot hold."""
         rest: list[Piece] = []
-        for id, call_id in self._unanswered:
-            waiting = results.get(id)
-            text = self._result_text(waiting.popleft() if waiting else None, call_id, rest)
+        for call_id, result in self._pairing.take_pairs():
+            text = self._result_text(result, call_id, rest)
             self.messages.append({"role": "tool", "tool_call_id": call_id, "content": text})
-        self._unanswered = []
-        for strays in results.values():  # back ends refuse a result without its call
-            for stray in strays:
-                rest += ["[Result of an earlier tool call]", *self.content.of_result(stray)]
-        if rest:
+        if rest := rest + self._pairing.take_strays(self.content):
             self.add_user(rest)
 
-    def _result_text(self, result: TurnBlock | None, call_id: str, attached: list[Piece]) -> str | Raw:
+    def _result_text(self, result: Block | None, call_id: str, attached: list[Piece]) -> str | Raw:
         if result is None:
-            return note(self._sent, "tool_result", "The result", "the client sent none")
+            return missing_result(self._sent)
         content = result.content
         if not result.is_error and isinstance(content, Raw) and has_text(content):
             return content
@@ -151,7 +145,7 @@ class History:
     def _call(self, call: Block) -> Json:
         checkpoint()
         id = call.id or ""
-        self._unanswered.append((id, call_id := backend_id(id, self._profile)))
+        self._pairing.calls.append((id, call_id := backend_id(id, self._profile)))
         arguments = jsontext.compact(call.input) if present(call.input) else "{}"
         function = {"name": backend_name(call.name or ""), "arguments": arguments}
         return {"id": call_id, "type": "function", "function": function}
@@ -170,7 +164,7 @@ class History:
             message["reasoning_details"] = details
         if field == "thought_signature" and calls:
             extras = {id: extra for state in states for id, extra in state.calls.items()}
-            for (id, _), call in zip(self._unanswered, calls, strict=True):
+            for (id, _), call in zip(self._pairing.calls, calls, strict=True):
                 if id in extras:
                     call["extra_content"] = extras[id]
             calls[0].setdefault("extra_content", _UNSIGNED_CALL)

@@ -4,7 +4,6 @@ Nothing that is written for a turn depends on later turns, so the back end's cac
 """
 
 import itertools
-from collections import deque
 from collections.abc import Iterable, Sequence
 
 from msgspec import Raw
@@ -16,6 +15,7 @@ from gateway.apis.content import GAP, Content
 from gateway.apis.messages import signatures
 from gateway.apis.messages.call_ids import CallIds
 from gateway.apis.messages.parts import blocks_of, text_block
+from gateway.apis.pairing import Pairing, missing_result
 from gateway.apis.tools import backend_name
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import Block, Message, present
@@ -28,7 +28,7 @@ class Turns:
         self.messages: list[Json] = []
         self.content = Content(sent)
         self._sent, self._ids = sent, CallIds()
-        self._unanswered: list[tuple[str, str]] = []  # the client's id of each call, and the back end's
+        self._pairing = Pairing()
 
     def write(self, turns: Sequence[Message]) -> None:
         for is_assistant, run in itertools.groupby(turns, lambda turn: turn.role == "assistant"):
@@ -53,7 +53,6 @@ class Turns:
 
     def _add_user(self, turns: Iterable[Message]) -> None:
         """Results come first, in the order of their calls."""
-        results: dict[str | None, deque[Block]] = {}  # by id, which may repeat
         others: list[Json] = []
         for turn in turns:
             if turn.role == "system":
@@ -62,21 +61,18 @@ class Turns:
                 continue
             for block in _blocks_in(turn):
                 if block.type == "tool_result":
-                    results.setdefault(block.tool_use_id, deque()).append(block)
+                    self._pairing.add_result(block)
                 else:
                     others += blocks_of(self.content.of_block(block))
-        blocks = [self._result(results.get(id), call_id) for id, call_id in self._unanswered]
-        self._unanswered = []
-        for stray in itertools.chain(*results.values()):  # a result without its call is refused
-            blocks += blocks_of(["[Result of an earlier tool call]", *self.content.of_result(stray)])
+        blocks = [self._result(result, call_id) for call_id, result in self._pairing.take_pairs()]
+        blocks += blocks_of(self._pairing.take_strays(self.content))
         self.add("user", blocks + others)
 
-    def _result(self, waiting: deque[Block] | None, call_id: str) -> Json:
+    def _result(self, result: Block | None, call_id: str) -> Json:
         checkpoint()
         block: Json = {"type": "tool_result", "tool_use_id": call_id}
-        if not waiting:
-            return block | {"content": note(self._sent, "tool_result", "The result", "the client sent none")}
-        result = waiting.popleft()
+        if result is None:
+            return block | {"content": missing_result(self._sent)}
         block["content"] = blocks_of(self.content.pieces(result.content)) or "(no output)"
         return block | {"is_error": True} if result.is_error else block
 
@@ -103,7 +99,7 @@ class Turns:
 
     def _call(self, call: Block) -> Json:
         id = call.id or ""
-        self._unanswered.append((id, call_id := self._ids.of_call(id)))
+        self._pairing.calls.append((id, call_id := self._ids.of_call(id)))
         arguments = call.input if present(call.input) else Raw(b"{}")
         return {"type": "tool_use", "id": call_id, "name": backend_name(call.name or ""), "input": arguments}
 

@@ -86,7 +86,7 @@ def examine(refusal: Refusal) -> Remedy | None:
 
 
 def examine_roles(refusal: Refusal) -> Remedy | None:
-    messages = refusal.body.get("messages")
+    messages = refusal.body.get("messages") or refusal.body.get("input")
     if isinstance(messages, list) and _DEVELOPER.search(refusal.message):
         roles = (message.get("role") for message in messages if isinstance(message, dict))
         if "developer" in roles:  # `system` means the same, so a wrong lesson would cost nothing

@@ -7,21 +7,21 @@ from gateway.apis import adjustments, effort, json_schema, tools
 from gateway.apis.base import BackendRequest, EncodeOptions
 from gateway.apis.content import CONTINUE, GAP
 from gateway.apis.responses import passthrough
+from gateway.apis.responses.body import Body
 from gateway.apis.responses.history import InputItems
 from gateway.apis.responses.translation import translate
-from gateway.conversation.request import Request, ToolChoice
+from gateway.conversation.request import Request
 from gateway.jsontext import Json
 
 OTHER_TOOLS = "tool_types"  # as in EncodeOptions.unsupported: all but plain functions
 
 _ENCRYPTED_REASONING = "reasoning.encrypted_content"
 _LEAST_CAP = 16
-_CHOICES = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
+_MENDED_BY_TRANSLATION = frozenset({OTHER_TOOLS, "json_schema", "late_system", "developer_role"})
 
 
 def encode(request: Request, options: EncodeOptions) -> BackendRequest:
-    only_functions = options.backend.profile.only_functions or OTHER_TOOLS in options.unsupported
-    if request.original and only_functions and passthrough.has_other_tools(request.original.body):
+    if request.original and _must_translate(request.original.body, options):
         request = translate(request)
     sent = BackendRequest(options, "responses", passes_through=bool(request.original))
     sent.left_out |= request.left_out
@@ -32,6 +32,13 @@ def encode(request: Request, options: EncodeOptions) -> BackendRequest:
     # The API has no stop sequences. To hang up at one, we must see the answer as it comes.
     _complete(sent, stream=request.stream or bool(request.stop_sequences))
     return sent
+
+
+def _must_translate(body: Body, options: EncodeOptions) -> bool:
+    """Own servers have only part of the API."""
+    if not _MENDED_BY_TRANSLATION.isdisjoint(options.unsupported):
+        return True
+    return options.backend.profile.only_functions and passthrough.has_other_tools(body)
 
 
 def _translate(sent: BackendRequest, request: Request) -> None:
@@ -58,36 +65,19 @@ def _translate(sent: BackendRequest, request: Request) -> None:
 
 def _add_format(sent: BackendRequest, schema: Raw) -> str:
     """Returns what the model must be told, where the back end cannot be given the schema."""
-    profile = sent.options.backend.profile
-    if profile.response_format == "json_object":
-        sent.body["text"] = {"format": {"type": "json_object"}}
-        return f"Answer with only JSON that fits this schema: {jsontext.compact(schema)}"
-    schema = json_schema.fitted(schema, profile)
-    is_strict = json_schema.can_be_strict(json_schema.parsed(schema))
-    sent.body["text"] = {
-        "format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": is_strict}
-    }
-    return ""
+    if described := json_schema.as_format(schema, sent.options.backend.profile):
+        sent.body["text"] = {"format": {"type": "json_schema", "strict": False} | described}
+        return ""
+    sent.body["text"] = {"format": {"type": "json_object"}}
+    return json_schema.in_words(schema)
 
 
 def _add_tools(sent: BackendRequest, request: Request, referenced: list[str]) -> None:
-    choice, body, profile = request.tool_choice or ToolChoice(), sent.body, sent.options.backend.profile
-    if not (offered := tools.offer(request, referenced, sent)):
-        return
-    if request.tool_choice:
-        body["tool_choice"] = _CHOICES[choice.type]
-    if choice.type == "tool" and (name := tools.backend_name(choice.name or "")) in offered:
-        if profile.forced_tool == "required":
-            offered = {name: offered[name]}
-        else:
-            body["tool_choice"] = {"type": "function", "name": name}
-    # Unless told otherwise, the provider makes every schema strict, and so every property required.
-    body["tools"] = [
-        {"type": "function", "strict": False} | tools.as_function(name, tool, profile)
-        for name, tool in offered.items()
-    ]
-    if choice.disable_parallel_tool_use:
-        body["parallel_tool_calls"] = False
+    functions, named = tools.offer_functions(request, referenced, sent)
+    if functions:  # unless told otherwise, the provider makes a schema strict, and every property required
+        sent.body["tools"] = [{"type": "function", "strict": False} | function for function in functions]
+    if named:
+        sent.body["tool_choice"] = {"type": "function", "name": named}
 
 
 def _add_reasoning(sent: BackendRequest, request: Request) -> None:

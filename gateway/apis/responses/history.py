@@ -1,7 +1,6 @@
 """The turns as input items. What is written for a turn depends on no later one, so a prefix cache holds."""
 
 import itertools
-from collections import deque
 from collections.abc import Iterable, Sequence
 
 from msgspec import Raw
@@ -10,11 +9,12 @@ from gateway import jsontext
 from gateway.apis.attachments import note
 from gateway.apis.base import BackendRequest
 from gateway.apis.content import GAP, Content, Piece
+from gateway.apis.pairing import Pairing, missing_result
 from gateway.apis.responses import reasoning
 from gateway.apis.responses.parts import content_of
 from gateway.apis.tools import backend_id, backend_name
 from gateway.concurrency.fairness import checkpoint
-from gateway.conversation.blocks import Block, Message, TurnBlock, has_text, present
+from gateway.conversation.blocks import Block, Message, has_text, present
 from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
 
@@ -27,13 +27,13 @@ class InputItems:
         self.items: list[Json] = []
         self.content = Content(sent)
         self._sent, self._options = sent, sent.options
-        self._unanswered: list[tuple[str, str]] = []  # the client's id of each call, and the back end's
+        self._pairing = Pairing()
 
     def write(self, turns: Sequence[Message]) -> None:
         for is_assistant, run in itertools.groupby(turns, lambda turn: turn.role == "assistant"):
             checkpoint()
             (self._add_assistant if is_assistant else self._add_client_turns)(run)
-        self._add_results({})
+        self._add_results()
         if not self.items and not self._sent.unread_pdfs:
             raise InvalidRequest("messages: every turn is empty.")
 
@@ -42,7 +42,6 @@ class InputItems:
             self.items.append({"type": "message", "role": role, "content": content})
 
     def _add_client_turns(self, turns: Iterable[Message]) -> None:
-        results: dict[str | None, deque[TurnBlock]] = {}  # by id, which may repeat
         messages: list[tuple[str, list[Piece]]] = []
         for turn in turns:
             if turn.role == "system":
@@ -55,34 +54,30 @@ class InputItems:
                 pieces: list[Piece] = []
                 for block in turn.content:
                     if block.type == "tool_result":
-                        results.setdefault(block.tool_use_id, deque()).append(block)
+                        self._pairing.add_result(block)
                     else:
                         pieces += self.content.of_block(block)
                 messages += [("user", pieces)] if pieces else []
-        self._add_results(results)
+        self._add_results()
         for role, pieces in messages:
             self.add_message(role, pieces)
 
     def _system_turn(self, text: str | Raw) -> tuple[str, list[Piece]]:
-        profile, unsupported = self._options.backend.profile, self._options.unsupported
-        if not text or (profile.system_messages == "anywhere" and "system_role" not in unsupported):
+        if not text or self._options.backend.profile.system_messages == "anywhere":
             return "system", [text]
         return "user", [jsontext.join(["<system>", text, "</system>"], "\n")]
 
-    def _add_results(self, results: dict[str | None, deque[TurnBlock]]) -> None:
-        """Back ends refuse a call without its output, and an output without its call."""
-        for id, call_id in self._unanswered:
-            waiting = results.get(id)
-            output = self._output(waiting.popleft() if waiting else None)
-            self.items.append({"type": "function_call_output", "call_id": call_id, "output": output})
-        self._unanswered = []
-        for strays in results.values():
-            for stray in strays:
-                self.add_message("user", ["[Result of an earlier tool call]", *self.content.of_result(stray)])
+    def _add_results(self) -> None:
+        for call_id, result in self._pairing.take_pairs():
+            self.items.append(
+                {"type": "function_call_output", "call_id": call_id, "output": self._output(result)}
+            )
+        if strays := self._pairing.take_strays(self.content):
+            self.add_message("user", strays)
 
-    def _output(self, result: TurnBlock | None) -> str | Raw | list[Json]:
+    def _output(self, result: Block | None) -> str | Raw | list[Json]:
         if result is None:
-            return note(self._sent, "tool_result", "The result", "the client sent none")
+            return missing_result(self._sent)
         if not result.is_error and isinstance(result.content, Raw) and has_text(result.content):
             return result.content
         return content_of(self.content.of_result(result)) or "(no output)"
@@ -120,7 +115,7 @@ class InputItems:
     def _call(self, call: Block) -> Json:
         checkpoint()
         id = call.id or ""
-        self._unanswered.append(
+        self._pairing.calls.append(
             (id, call_id := backend_id(id, self._options.backend.profile, LONGEST_CALL_ID))
         )
         arguments = jsontext.compact(call.input) if present(call.input) else "{}"

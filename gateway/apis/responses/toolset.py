@@ -60,7 +60,9 @@ class Toolset:
 
     def _narrow(self, names: set[str]) -> None:
         namespaced = {flat for flat, callee in self.callees.items() if callee.namespace in names}
-        self.tools = {name: tool for name, tool in self.tools.items() if name in names or name in namespaced}
+        self.tools = {
+            name: tool for name, tool in self.tools.items() if tool.name in names or name in namespaced
+        }
 
     def _add(self, definition: ToolDefinition, namespace: str | None = None, preface: str = "") -> None:
         checkpoint()
@@ -75,7 +77,7 @@ class Toolset:
             for at, inner in enumerate(definition.tools or ()):
                 self._add(inner, definition.name, "" if at else _description(definition))
         elif not kind.startswith(WEB_SEARCH):
-            self.tools.setdefault(kind, Tool(kind, f"responses:{kind}"))
+            self.tools[f"responses:{kind}"] = Tool(kind, f"responses:{kind}")
         elif definition.external_web_access is False:
             self.has_offline_search = True
         else:

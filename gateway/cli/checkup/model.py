@@ -10,6 +10,7 @@ from gateway.apis.base import Listing
 from gateway.cli import claude_code
 from gateway.cli.checkup.finding import Finding, failed, ok, warning
 from gateway.cli.checkup.probe import Probe, ProbeAnswer, ProbeFailure
+from gateway.config.settings import NO_RESPONSES
 from gateway.conversation.blocks import Tool
 from gateway.conversation.request import ToolChoice
 from gateway.jsontext import compact_object
@@ -74,9 +75,10 @@ def _how_to_get_an_answer(failure: ProbeFailure) -> str:
 def _check_answer(greeting: ProbeAnswer) -> Finding:
     if not (greeting.has_text or greeting.has_thinking) and greeting.stop_reason != "max_tokens":
         return warning("answer", "The answer is empty.", "Check the model's chat template at the back end.")
-    if greeting.refused:
-        return ok("answer", f"It answers, once {', '.join(sorted(greeting.refused))} is left out.")
-    return ok("answer", "It answers.")
+    how = " through Chat Completions, since it has no /responses" if NO_RESPONSES in greeting.refused else ""
+    if refused := greeting.refused - {NO_RESPONSES}:
+        return ok("answer", f"It answers{how}, once {', '.join(sorted(refused))} is left out.")
+    return ok("answer", f"It answers{how}.")
 
 
 def _check_streaming(streamed: ProbeAnswer | ProbeFailure) -> Finding:

@@ -1,0 +1,40 @@
+"""Pairs tool calls with their results. Every back end refuses one without the other."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from gateway.apis.attachments import note
+from gateway.apis.base import BackendRequest
+from gateway.apis.content import Content, Piece
+from gateway.conversation.blocks import Block
+
+
+class Pairing:
+    """Takes the calls of an assistant's turn, and then the results in the turns that follow."""
+
+    def __init__(self) -> None:
+        self.calls: list[tuple[str, str]] = []  # the client's id of each, and the back end's
+        self._results: dict[str | None, deque[Block]] = {}  # by id, which may repeat
+
+    def add_result(self, result: Block) -> None:
+        self._results.setdefault(result.tool_use_id, deque()).append(result)
+
+    def take_pairs(self) -> Iterator[tuple[str, Block | None]]:
+        """The back end's id of each call, in the calls' order, with its result."""
+        calls, self.calls = self.calls, []
+        for id, call_id in calls:
+            waiting = self._results.get(id)
+            yield call_id, waiting.popleft() if waiting else None
+
+    def take_strays(self, content: Content) -> list[Piece]:
+        """The results that are left, as a user would tell of them."""
+        results, self._results = self._results, {}
+        pieces: list[Piece] = []
+        for strays in results.values():
+            for stray in strays:
+                pieces += ["[Result of an earlier tool call]", *content.of_result(stray)]
+        return pieces
+
+
+def missing_result(sent: BackendRequest) -> str:
+    return note(sent, "tool_result", "The result", "the client sent none")
