@@ -15,7 +15,7 @@ from gateway.cli import flask_commands
 from gateway.config import Settings, load_settings
 from gateway.config.sources import Config
 from gateway.web.blueprint import new_blueprint
-from gateway.web.state import AppState, Authenticate, EndUser
+from gateway.web.state import AppState, Authenticate, AuthoriseConsole, EndUser
 
 usage_recorded = Namespace().signal("usage-recorded")
 """Sent by a Gateway, in its app's context, with `record=`: a dict as GET /v1/usage/{id} gives it."""
@@ -33,6 +33,7 @@ class Gateway:
     GATEWAY_… settings from `app.config` and the environment.
     `authenticate` returns the organisation of the current request, or None to check the gateway's own keys.
     `end_user` returns who sent it, for the usage record, or None to take the client's word.
+    `authorise_console` returns True if the current request may use the console, which then has no sign-in.
     `name` names the blueprint, the entry in `app.extensions` and the `flask` command.
     """
 
@@ -42,12 +43,14 @@ class Gateway:
         *,
         authenticate: Authenticate | None = None,
         end_user: EndUser | None = None,
+        authorise_console: AuthoriseConsole | None = None,
         name: str = "gateway",
     ) -> None:
         self.name = name
         self.blueprint = new_blueprint(name)
         self._settings = config if config is None or isinstance(config, Settings) else load_settings(config)
         self._authenticate, self._end_user = authenticate, end_user
+        self._authorise_console = authorise_console
 
     def init_app(self, app: Flask, url_prefix: str = "") -> None:
         self._mount(app, f"/{url_prefix.strip('/')}".rstrip("/"), owns_app=False)
@@ -74,7 +77,8 @@ class Gateway:
                 f"The app already has an extension named {self.name!r}; give this Gateway a name."
             )
         settings = self._settings or load_settings(app_config=app.config)
-        state = AppState(settings, self._authenticate, self._end_user, functools.partial(self._announce, app))
+        announce = functools.partial(self._announce, app)
+        state = AppState(settings, self._authenticate, self._end_user, announce, self._authorise_console)
         app.extensions[self.name], mounted[state] = state, self
         app.register_blueprint(self.blueprint, url_prefix=prefix, owns_app=owns_app)
         app.cli.add_command(flask_commands(self.name, settings, prefix))

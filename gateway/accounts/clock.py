@@ -52,3 +52,7 @@ def first_id_at(moment: int) -> str:
 
 def new_generation_id(moment: int) -> str:
     return first_id_at(moment) + os.urandom(8).hex()
+
+
+def moment_of(generation_id: str) -> int:
+    return int(generation_id[:12], 16)

@@ -1,4 +1,4 @@
-"""Counts that all workers share and that lapse: the console's sign-in attempts, sign-outs and sent forms."""
+"""Counts that all workers share and that lapse: the console's sign-in attempts and sign-outs."""
 
 import threading
 

@@ -99,7 +99,7 @@ def _add_operators_routes(setup: BlueprintSetupState) -> None:
         from gateway.web import metrics
 
         setup.add_url_rule("/metrics", view_func=metrics.metrics, strict_slashes=False)
-    if admin_secret := state.settings.admin_secret:
+    if state.settings.admin_secret or state.authorise_console:
         from gateway.web import console
 
-        console.add_routes(setup, state.settings, state.accounts, admin_secret)
+        console.add_routes(setup, state)

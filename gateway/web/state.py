@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from werkzeug.wrappers import Response
+
 from gateway.accounts import Accounts
 from gateway.accounts.callers import Caller
 from gateway.accounts.entries import Record
@@ -19,6 +21,8 @@ from gateway.routing.router import Router
 # The host's own authentication: the organisation of the current Flask request, or None to check our keys.
 Authenticate = Callable[[], object]
 EndUser = Callable[[], object]
+# The host's own login for the console: whether the current request may use it, or the response to send.
+AuthoriseConsole = Callable[[], bool | Response | None]
 
 
 class AppState:
@@ -30,8 +34,10 @@ class AppState:
         authenticate: Authenticate | None,
         end_user: EndUser | None,
         on_record: Callable[[Record, Caller], None],
+        authorise_console: AuthoriseConsole | None = None,
     ) -> None:
         self.settings, self.authenticate, self.end_user = settings, authenticate, end_user
+        self.authorise_console = authorise_console
         self.catalogue = catalogue = Catalogue(settings)
         self.accounts = accounts = Accounts(settings, catalogue.states)
         self.intake = intake = Intake(settings, lambda: accounts.meter.backend_queue)

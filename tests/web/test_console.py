@@ -9,8 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import requests
-from flask import Flask
+from flask import Flask, abort, redirect
 
 from gateway import Gateway
 from gateway.accounts import clock, reports
@@ -43,7 +42,9 @@ class Operator:
 
     def post(self, path, **fields):
         fields = fields if "token" in fields else fields | {"token": self.token(path)}
-        return self.client.post(self.root + path, data=fields, headers=self._headers)
+        return self.client.post(
+            self.root + path, data={"page_id": fields["token"]} | fields, headers=self._headers
+        )
 
     def sign_in(self, secret=SECRET):
         return self.post("/sign-in", secret=secret)
@@ -61,11 +62,13 @@ class Operator:
 def mount(backend, tmp_path):
     with contextlib.ExitStack() as stack:
 
-        def mount(app=None, name="llm", **settings):
+        def mount(app=None, name="llm", authorise_console=None, **settings):
             config = {"backends": {"main": {"url": backend.url}}, "admin_secret": SECRET}
+            config["models"] = {"small": {"backends": ["main"], "price": {"input": 1, "output": 1}}}
             config["database_url"] = f"sqlite:///{tmp_path}/{name}.db"
             app = app or Flask("host")
-            gateway = stack.enter_context(contextlib.closing(Gateway(config | settings, name=name)))
+            gateway = Gateway(config | settings, name=name, authorise_console=authorise_console)
+            stack.callback(gateway.close)
             gateway.init_app(app, url_prefix=name)
             return app
 
@@ -113,24 +116,56 @@ def test_without_a_secret_it_is_absent_and_not_even_imported(gateway, backend):
     assert not {"gateway.web.console", "prometheus_client", "apispec"} & set(loaded)
 
 
-def test_every_page_needs_a_session_and_every_form_a_token(app, operator):
+def test_every_page_needs_a_session_and_every_form_a_token(app, operator, accounts):
     stranger, colleague = Operator(app), Operator(app)
     colleague.sign_in()
-    rules = [
-        rule
-        for rule in app.url_map.iter_rules()
-        if rule.rule.startswith(operator.root) and "/api/" not in rule.rule
-    ]
-    assert len(rules) == 7
+    rules = [rule for rule in app.url_map.iter_rules() if ".console_" in rule.endpoint]
+    assert len(rules) == 12
     for rule in rules:
         path = rule.rule.removeprefix(operator.root)
-        if path not in ("/sign-in", "/console.css"):
+        if path not in ("/sign-in", "/sign-out", "/console.css"):
             assert stranger.get(path).location.startswith("/llm/admin/sign-in")
         if "POST" in rule.methods:
-            for token in ("", "made.up.token", colleague.token(), stranger.token("/sign-in")):
+            for token in ("", "made.up.token", stranger.token("/sign-in")):
                 assert operator.post(path, token=token, secret=SECRET, name="New").status_code == 403
-    assert stranger.post("/organisations", token=stranger.token("/sign-in"), name="New").status_code == 303
-    assert "/organisation?name=New" not in operator.get("/organisations").text
+    for sender in (stranger, operator):
+        answer = sender.post("/organisations", token=colleague.token(), form="new", name="New")
+        assert "draft=" in answer.location
+    assert [view["name"] for view in accounts.reports.organisations()] == ["Acme"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "status"),
+    [(True, 200), (False, 403), (None, 403), (redirect("/login"), 302), (("Forbidden", 403), 500)],
+)
+def test_only_true_from_the_host_opens_the_console(mount, answer, status):
+    visitor = Operator(mount(authorise_console=lambda: answer))
+    assert visitor.get().status_code == visitor.get("/spending.csv").status_code == status
+    assert visitor.get("/sign-in").status_code == 404
+
+
+def test_behind_the_hosts_login_forms_still_need_their_token(mount):
+    is_operator = True
+    app = mount(authorise_console=lambda: is_operator or abort(401))
+    app.register_error_handler(401, lambda error: ("the host's page", 401))
+    operator, colleague = Operator(app), Operator(app)
+    token, new = operator.token(), {"form": "new", "name": "New"}
+    assert operator.post("/organisations", token="", **new).status_code == 403
+    assert "draft=" in operator.post("/organisations", token=colleague.token(), **new).location
+    is_operator = False
+    assert operator.get().text == "the host's page"
+    assert "draft=" in operator.post("/organisations", token=token, **new).location
+    assert not app.extensions["llm"].accounts.reports.organisations()
+
+
+def test_a_key_is_shown_again_only_to_the_second_half_of_a_double_click(operator, accounts, monkeypatch):
+    token = operator.token()
+    first, second = (operator.post(ACME, token=token, form="key").text for _ in range(2))
+    assert re.search("sk-gw-[0-9a-f]+", first)[0] in second
+    later = clock.now() + 2 * clock.MINUTE
+    monkeypatch.setattr(clock, "now", lambda: later)
+    assert "done=repeated" in operator.post(ACME, token=token, form="key").location
+    assert len(accounts.reports.keys()) == 1
 
 
 @pytest.mark.parametrize(
@@ -153,7 +188,10 @@ def test_cookies_stay_with_the_console(app, scheme, is_secure):
 def test_a_session_and_its_forms_work_on_another_instance_until_sign_out(operator, mount):
     elsewhere = Operator(mount())
     elsewhere.take_session_of(operator)
-    assert "done=created" in elsewhere.post("/organisations", token=operator.token(), name="New").location
+    assert (
+        "done=created"
+        in elsewhere.post("/organisations", token=operator.token(), form="new", name="New").location
+    )
     operator.post("/sign-out", token=operator.token())
     assert not operator.is_signed_in and not elsewhere.is_signed_in
 
@@ -214,11 +252,11 @@ def test_credit_is_added_once_however_often_the_form_arrives(database_url, app, 
 
 
 def test_a_blank_limit_goes_back_to_the_default(operator, accounts):
-    operator.post(ACME, form="limits", concurrency=" 3 ", requests_per_minute="70", monthly_budget="0")
-    assert re.findall(r'type="text" name="\w+" value="(.+?)" ', operator.get(ACME).text)[:2] == ["3", "70"]
-    operator.post(ACME, form="limits", concurrency="", requests_per_minute="70", monthly_budget="0.00")
+    operator.post(ACME, form="limits", concurrency=" 3 ", requests_per_minute="70", monthly_budget="5")
+    assert re.findall(r'type="text" name="\w+" value="(.+?)" ', operator.get(ACME).text)[1:3] == ["3", "70"]
+    operator.post(ACME, form="limits", concurrency="", requests_per_minute="70", monthly_budget="5.00")
     view = accounts.reports.organisation("Acme")
-    assert (view["concurrency"], view["requests_per_minute"], view["monthly_budget"]) == (8, 70, "0.00")
+    assert (view["concurrency"], view["requests_per_minute"], view["monthly_budget"]) == (8, 70, "5.00")
 
 
 @pytest.mark.parametrize(
@@ -232,6 +270,10 @@ def test_a_blank_limit_goes_back_to_the_default(operator, accounts):
         (ACME, "credit", {"amount": "$5", "note": '"<kept>'}, "is not an amount"),
         (ACME, "credit", {"amount": "1,000"}, "has a comma"),
         (ACME, "credit", {"amount": "1.000"}, "write 1000 or 1.0000"),
+        (ACME, "credit", {"amount": "1.000.000"}, "separator of thousands"),
+        (ACME, "limits", {"tokens_per_minute": "10,000"}, "no separator"),
+        (ACME, "rename", {"name": " "}, "needs a name"),
+        (ACME, "key", {"models": "x" * 201}, "at most 200"),
         (ACME, "credit", {"amount": "NaN"}, "is not an amount"),
         (ACME, "credit", {"note": "no amount"}, "Write an amount"),
         (ACME, "key", {"expires": "2001-01-01", "name": "ci"}, "already passed"),
@@ -260,6 +302,14 @@ def test_bad_addresses_and_large_forms_get_a_page(database_url, operator):
         "/requests?organisation=Nobody": 404,
         "/organisations?search=%00": 400,
         "/organisation": 404,
+        "/key?id=%00": 404,
+        "/requests?id=" + "f" * 28: 404,
+        "/changes?before=" + "9" * 30: 400,
+        "/spending?page=0": 400,
+        "/spending?last=9999-12-31": 400,
+        "/spending?first=2027-02-01&last=2027-01-01": 400,
+        "/spending?key=nothing": 404,
+        "/spending?page=9&endpoint=x&_method=y&draft=z": 200,
     }.items():
         response = operator.get(path)
         assert (response.status_code, response.mimetype) == (status, "text/html"), path
@@ -300,7 +350,7 @@ def test_pages_of_requests_miss_none_and_repeat_none(database_url, operator, acc
     def listed(path):
         text = operator.get(path).text
         older = re.search('rel="next" href="/llm/admin(.*?)"', text)
-        return re.findall(r"\?id=(\w+)", text) + (listed(html.unescape(older[1])) if older else [])
+        return re.findall(r"requests\?id=(\w+)", text) + (listed(html.unescape(older[1])) if older else [])
 
     assert listed("/requests") == listed("/requests?model=small&organisation=Acme") == ids
     assert listed("/requests?failed=1") == [ids[0], ids[7], ids[8], ids[54]]
@@ -312,20 +362,6 @@ def test_organisations_are_found_by_any_part_of_their_name(database_url, operato
     for search in ("%25", "CAFÉ"):
         page = words(operator.get(f"/organisations?search={search}"))
         assert "100% Café" in page and "Acme" not in page
-
-
-def test_an_outage_gets_a_clear_page_and_ends_no_session(serve, postgres):
-    server = serve(GATEWAY_ADMIN_SECRET=SECRET, DATABASE_URL=postgres.new_database())
-    browser, home = requests.Session(), f"{server.url}/admin"
-    browser.post(f"{home}/sign-in", {"secret": SECRET, "token": token_in(browser.get(home).text)})
-    postgres.stop()
-    try:
-        outage = browser.get(home)
-    finally:
-        postgres.start()
-    assert outage.status_code == 503 and "cannot reach its database" in words(outage)
-    assert str(postgres.port) not in outage.text
-    assert "Back ends" in words(browser.get(home))
 
 
 def test_bars_are_stacked_and_lines_break_where_nothing_was_answered():

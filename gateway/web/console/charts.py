@@ -23,12 +23,15 @@ class Series:
 @dataclass(frozen=True, slots=True)
 class Measure:
     title: str
-    of: Callable[[Sums], float | None]
+    value: Callable[[Sums], float | None]
     text: Callable[[float], str]
     adds_up: bool  # so it is drawn as stacked bars; means and shares are lines
+    is_money: bool = False
 
     def show(self, sums: Sums) -> str:
-        value = self.of(sums)
+        value = self.value(sums)
+        if self.is_money:
+            return figures.cost(value, sums.requests, sums.unpriced)
         return figures.NOTHING if value is None else self.text(value)
 
 
@@ -44,16 +47,15 @@ def _ratio(part: int, whole: int) -> float | None:
     return part / whole if whole else None
 
 
+def _prompt_tokens(sums: Sums) -> int:
+    return sums.input_tokens + sums.cached_tokens + sums.cache_write_tokens
+
+
 MEASURES = (
     Measure("Requests", lambda s: s.requests, figures.count, True),
-    Measure("Tokens", lambda s: s.input_tokens + s.cached_tokens + s.output_tokens, figures.short, True),
-    Measure("Cost", lambda s: s.cost / UNIT, figures.money, True),
-    Measure(
-        "Cache hits",
-        lambda s: _ratio(s.cached_tokens, s.input_tokens + s.cached_tokens),
-        figures.percent,
-        False,
-    ),
+    Measure("Tokens", lambda s: _prompt_tokens(s) + s.output_tokens, figures.short, True),
+    Measure("Cost", lambda s: s.cost / UNIT, figures.money, True, is_money=True),
+    Measure("Cache hits", lambda s: _ratio(s.cached_tokens, _prompt_tokens(s)), figures.percent, False),
     Measure("Mean first token", lambda s: _ratio(s.first_token_ms, s.answered), figures.duration, False),
     Measure("Mean duration", lambda s: _ratio(s.duration_ms, s.answered), figures.duration, False),
 )
@@ -64,7 +66,7 @@ def total(sums: Iterable[Sums]) -> Sums:
 
 
 def draw(measure: Measure, series: Sequence[Series], starts: range) -> Chart:
-    values = [[measure.of(sums) for sums in one.steps] for one in series]
+    values = [[measure.value(sums) for sums in one.steps] for one in series]
     columns = [[value or 0 for value in column] for column in zip(*values, strict=True)]
     highest = max(map(sum if measure.adds_up else max, columns), default=0)
     top = _round_top(highest)

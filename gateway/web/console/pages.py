@@ -7,29 +7,31 @@ from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
 
-from flask import Response, request, url_for
+from flask import Response, request
 from flask.blueprints import BlueprintSetupState
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from werkzeug.exceptions import ClientDisconnected
+from werkzeug.exceptions import ClientDisconnected, HTTPException
+from werkzeug.wrappers import Response as AnyResponse
 
-from gateway.accounts import Accounts, clock
+from gateway.accounts import clock
 from gateway.accounts.database import DatabaseUnavailable
 from gateway.concurrency import compute
-from gateway.config import Settings
 from gateway.errors import Forbidden, GatewayError, InvalidRequest, TooLarge
 from gateway.web.console import figures
-from gateway.web.console.sessions import Sessions
+from gateway.web.console.links import here, link, redirect
+from gateway.web.console.logins import HostLogin, SecretLogin
+from gateway.web.console.signing import DRAFT, FORM, Signer, random_id
+from gateway.web.state import AppState
 from gateway.web.upload import patience
 
-# A page is given the id that its forms belong to: the session's or, before sign-in, the browser's.
-Page = Callable[[str], Response]
+# A page is given the id that the operator's forms are bound to.
+PageView = Callable[[str], Response]
 
+FOREIGN_FORM = "Nothing was done: the form did not come from this console. Load its page again."
 _LARGEST_FORM = 16 * 1024
+_LONGEST_DRAFT = 2000  # it travels in an address, and gunicorn takes 4094 bytes
+_POLICY = "default-src 'none'; style-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
 _HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; base-uri 'none'; "
-        "frame-ancestors 'none'"
-    ),
     "Cache-Control": "no-store",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
@@ -38,15 +40,18 @@ _HEADERS = {
 log = logging.getLogger("gateway")
 
 
-class Pages:
+class Console:
     """Has its own Jinja environment and answers its own errors, so that a host app's stay as they are."""
 
     def __init__(
-        self, setup: BlueprintSetupState, settings: Settings, accounts: Accounts, admin_secret: str
+        self, setup: BlueprintSetupState, state: AppState, signer: Signer, login: SecretLogin | HostLogin
     ) -> None:
-        self.settings, self.accounts = settings, accounts
-        self.sessions = Sessions(self.accounts, admin_secret)
-        self._setup = setup
+        self.settings, self.accounts, self.catalogue = state.settings, state.accounts, state.catalogue
+        self.reports, self.admin = state.accounts.reports, state.accounts.administration("console")
+        self.signer, self.has_host_tenants = signer, state.authenticate is not None
+        self._setup, self._login = setup, login
+        # Browsers apply form-action to redirects too, and a host's login may be on another site.
+        self._policy = _POLICY if isinstance(login, HostLogin) else f"{_POLICY}; form-action 'self'"
         self._templates = Environment(
             loader=PackageLoader(__package__),
             autoescape=True,
@@ -55,55 +60,87 @@ class Pages:
             lstrip_blocks=True,
         )
         self._templates.filters |= figures.FILTERS
-        self._templates.globals["link"] = link
+        self._templates.globals |= {"link": link, "here": here}
+        self._templates.globals["has_prices"] = any(model.price for model in self.settings.models.values())
+        self._templates.globals["can_sign_out"] = isinstance(login, SecretLogin)
         setup.add_url_rule("/admin/console.css", "console_style", _style)
 
-    def add(self, rule: str, *, forms: bool = False, public: bool = False) -> Callable[[Page], None]:
-        def register(page: Page) -> None:
-            self._setup.add_url_rule(
-                f"/admin{rule}",
-                f"console_{page.__name__}",
-                functools.partial(self._serve, page, public),
-                methods=["GET", "POST"] if forms else ["GET"],
-                strict_slashes=False,
-            )
+    def page(self, rule: str, *, forms: bool = False) -> Callable[[PageView], None]:
+        """Adds a page for operators. A form reaches it only with a good token."""
+        return lambda view: self._route(rule, view.__name__, functools.partial(self._guarded, view), forms)
 
-        return register
+    def public_page(self, rule: str) -> Callable[[Callable[[], Response]], None]:
+        """Adds a page that anyone reaches, and that checks its own form."""
+        return lambda view: self._route(rule, view.__name__, view, forms=True)
 
-    def render(self, template: str, owner: str | None, status: int = 200, **values: Any) -> Response:
-        values["token"] = owner and self.sessions.form_token(owner)
+    def render(self, template: str, operator: str | None, status: int = 200, **values: Any) -> Response:
+        values["token"] = operator and self.signer.form_token(FORM, operator)
+        values["page_id"] = random_id()
         context = contextvars.copy_context()  # links need the request, also on another thread
         html = compute(lambda: context.run(self._templates.get_template(template).render, values))
         return Response(html, status, content_type="text/html; charset=utf-8")
 
-    def _serve(self, page: Page, public: bool) -> Response:
-        owner = None
+    def draft(self) -> dict[str, str]:
+        """What was typed into a form of this page that was sent after its session had ended."""
+        page, typed = self.signer.read(DRAFT, request.args.get("draft", "")) or (None, {})
+        return typed if page == request.endpoint else {}
+
+    def _route(self, rule: str, name: str, view: Callable[[], AnyResponse], forms: bool) -> None:
+        self._setup.add_url_rule(
+            f"/admin{rule}",
+            f"console_{name}",
+            functools.partial(self._serve, view),
+            methods=["GET", "POST"] if forms else ["GET"],
+            strict_slashes=False,
+        )
+
+    def _serve(self, view: Callable[[], AnyResponse]) -> AnyResponse:
         try:
-            owner = self.sessions.browser()[0] if public else self.sessions.current()
-            response = self._guarded(page, owner)
+            if request.method == "POST":
+                self._read_form()
+            response = view()
+        except HTTPException:
+            raise  # the host's own, from its callback
         except DatabaseUnavailable:
             message = "The gateway cannot reach its database. Its log has the reason. Try again shortly."
             response = self._failure(None, 503, message)
         except GatewayError as error:
-            response = self._failure(None if public else owner, error.status, error.message)
+            response = self._failure(None, error.status, error.message)
         except Exception:
             log.exception("Console request %s failed", id := clock.new_generation_id(clock.now()))
             response = self._failure(None, 500, f"The console failed. The log has the cause, under {id}.")
-        response.headers.update(_HEADERS)
+        response.headers.update(_HEADERS | {"Content-Security-Policy": self._policy})
         return response
 
-    def _guarded(self, page: Page, owner: str | None) -> Response:
-        if not owner:
-            wanted = request.script_root + request.full_path.removesuffix("?")
-            is_worth_returning_to = request.method == "GET" and wanted != link("overview")
-            return redirect(link("sign_in", then=wanted if is_worth_returning_to else None))
-        if request.method == "POST":
-            self._read_form()
-            if not self.sessions.form_is_from(owner):
-                raise Forbidden(
-                    "Nothing was done: the form is out of date, or cookies are blocked. Load its page again."
-                )
-        return page(owner)
+    def _guarded(self, view: PageView) -> AnyResponse:
+        is_form = request.method == "POST"
+        if is_form and not self.signer.form_is_ours():
+            raise Forbidden(FOREIGN_FORM)
+        try:
+            operator = self._login.admit()
+        except (HTTPException, Forbidden):
+            if is_form:
+                return self._keep_draft()
+            raise
+        if is_form and not (isinstance(operator, str) and self.signer.form_is_from(FORM, operator)):
+            return self._keep_draft()
+        if not isinstance(operator, str):
+            return operator
+        try:
+            return view(operator)
+        except DatabaseUnavailable:
+            raise
+        except GatewayError as error:
+            return self._failure(operator, error.status, error.message)
+
+    def _keep_draft(self) -> Response:
+        """Back to the form's page, which asks for a sign-in if it must, and then shows what was typed."""
+        typed = {name: value for name, value in request.form.items() if value and name != "token"}
+        draft = self.signer.sign(DRAFT, [request.endpoint, typed])
+        if len(draft) > _LONGEST_DRAFT:
+            message = "Nothing was done: your session had ended. Sign in in another tab, then go back."
+            raise Forbidden(message)
+        return redirect(here(draft=draft))
 
     def _read_form(self) -> None:
         if request.content_length is None or request.content_length > _LARGEST_FORM:
@@ -115,17 +152,10 @@ class Pages:
         except (ClientDisconnected, OSError):
             raise InvalidRequest("The form did not arrive whole.") from None
 
-    def _failure(self, session: str | None, status: int, message: str) -> Response:
-        return self.render("failure.html", session, status, code=status, message=message)
-
-
-def link(page: str, **query: Any) -> str:
-    """A page's address within this request's gateway. Empty values are left out."""
-    return url_for(f".console_{page}", **{name: value for name, value in query.items() if value})
-
-
-def redirect(address: str) -> Response:
-    return Response(status=303, headers={"Location": address})
+    def _failure(self, operator: str | None, status: int, message: str) -> Response:
+        can_retry = status >= 500 and request.method == "POST" and "secret" not in request.form
+        sent = request.form.to_dict() if can_retry else {}
+        return self.render("failure.html", operator, status, code=status, message=message, sent=sent)
 
 
 def _style() -> Response:

@@ -1,42 +1,60 @@
 """Recent requests, and one request by its generation id."""
 
-from flask import Response, request
+import re
+
+from flask import Response
 from marshmallow import fields
 
+from gateway.accounts import clock
 from gateway.accounts.reports import Scope
-from gateway.apis.validation import load
-from gateway.errors import NotFound
-from gateway.web.console.forms import Filters, line
-from gateway.web.console.pages import Pages
+from gateway.errors import InvalidRequest, NotFound
+from gateway.web.console.pages import Console
+from gateway.web.console.queries import FilteredQuery, filters_of, text
 
 _PAGE = 50
+# Wherever it stands in what was pasted: a reply's id, a header, a line of a log.
+_GENERATION_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{28}(?![0-9a-f])")
 
 
-class RecordsQuery(Filters):
-    id = line()
-    before = line()
+class RecordsQuery(FilteredQuery):
+    id = fields.String(load_default=None)
+    before = text()
     failed = fields.Boolean(load_default=False)
 
 
-def add_pages(pages: Pages) -> None:
-    reports = pages.accounts.reports
+def add_pages(console: Console) -> None:
+    reports = console.reports
 
-    @pages.add("/requests")
-    def records(session: str) -> Response:
-        query = load(RecordsQuery(), request.args.to_dict())
+    @console.page("/requests")
+    def records(operator: str) -> Response:
+        query = RecordsQuery().read()
         try:
             if query["id"]:
-                return one_record(session, query["id"])
-            scope = Scope(query["organisation"], model=query["model"])
+                return one_request(operator, query["id"])
+            scope = console.admin.scope(**filters_of(query))
             found, older = reports.page_of_records(scope, _PAGE, query["before"], only_failed=query["failed"])
-        except NotFound as error:
-            return pages.render("records.html", session, 404, query=query, problem=error.message)
-        return pages.render("records.html", session, query=query, problem=None, records=found, older=older)
+        except (InvalidRequest, NotFound) as error:
+            return console.render("records.html", operator, error.status, query=query, problem=error.message)
+        return console.render("records.html", operator, query=query, problem=None, records=found, older=older)
 
-    def one_record(session: str, id: str) -> Response:
-        if record := reports.record(id):
-            return pages.render("record.html", session, record=record)
-        raise NotFound(
-            "No record has that generation id. A request leaves one when it ends, if it reached a back end; "
-            "the others are only in the log."
+    def one_request(operator: str, pasted: str) -> Response:
+        match = _GENERATION_ID.search(pasted.lower())
+        if not match or (moment := clock.moment_of(match[0])) > clock.now() + clock.DAY:
+            raise NotFound(
+                "That is not a generation id. One has 28 digits and letters from a to f, and is in every "
+                "reply's request-id header."
+            )
+        if record := reports.record(match[0]):
+            return console.render("record.html", operator, record=record)
+        # Refusals are only counted, by the hour. One that had queued may be counted in the next hour.
+        hour = moment - moment % clock.HOUR
+        until = ((moment + clock.MINUTE) // clock.HOUR + 1) * clock.HOUR
+        return console.render(
+            "refused.html",
+            operator,
+            id=match[0],
+            started_at=clock.iso(moment),
+            hours=(clock.iso(hour), clock.iso(until)),
+            refusals=reports.refusals(Scope(since=hour, until=until)),
+            retention_days=console.settings.retention_days,
         )

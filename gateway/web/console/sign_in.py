@@ -1,35 +1,47 @@
-"""Signing in and out."""
+"""Signing in with the admin secret, and out."""
 
 from flask import Response, request
 from werkzeug.urls import iri_to_uri
 
 from gateway.errors import Forbidden, RateLimited
-from gateway.web.console.pages import Pages, link, redirect
+from gateway.web.console.links import link, redirect
+from gateway.web.console.logins import SecretLogin, browser_id
+from gateway.web.console.pages import FOREIGN_FORM, Console
+from gateway.web.console.signing import SIGN_IN_FORM
 
 
-def add_pages(pages: Pages) -> None:
-    sessions = pages.sessions
+def add_pages(console: Console, login: SecretLogin) -> None:
+    signer = console.signer
 
-    @pages.add("/sign-in", forms=True, public=True)
-    def sign_in(browser: str) -> Response:
+    @console.public_page("/sign-in")
+    def sign_in() -> Response:
+        browser = browser_id(signer)
         if request.method != "POST":
-            response = pages.render("sign_in.html", browser, problem=None)
-            sessions.remember_browser(response, browser, sessions.browser()[1])
-            return response
+            return show(browser)
+        if not signer.form_is_from(SIGN_IN_FORM, browser):
+            raise Forbidden("The sign-in form is out of date, or cookies are blocked. Load its page again.")
         try:
             response = redirect(_destination())
-            sessions.sign_in(response, request.form.get("secret", ""))
+            login.sign_in(response, request.form.get("secret", ""))
         except (Forbidden, RateLimited) as refusal:
-            response = pages.render("sign_in.html", browser, refusal.status, problem=refusal.message)
+            response = show(browser, refusal.status, refusal.message)
             response.headers.update(refusal.headers)
         return response
 
-    @pages.add("/sign-out", forms=True)
-    def sign_out(session: str) -> Response:
+    def show(browser: str, status: int = 200, problem: str | None = None) -> Response:
+        token, has_draft = signer.form_token(SIGN_IN_FORM, browser), "draft=" in _destination()
+        return console.render(
+            "sign_in.html", None, status, sign_in_token=token, problem=problem, has_draft=has_draft
+        )
+
+    @console.public_page("/sign-out")
+    def sign_out() -> Response:
         if request.method != "POST":
             return redirect(link("overview"))
+        if not signer.form_is_ours():
+            raise Forbidden(FOREIGN_FORM)
         response = redirect(link("sign_in"))
-        sessions.sign_out(response, session)
+        login.sign_out(response)
         return response
 
 
