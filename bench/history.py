@@ -63,7 +63,7 @@ def _record(rng: random.Random, moment: int, who: dict, cached_share: float) -> 
     if rng.random() < 0.01:
         return Record(**request, outcome="error", status=502, error="The back end is unreachable.")
     prompt, written, size = rng.randrange(50_000), rng.randrange(2000), MODELS[model]
-    read = prompt - (cached := int(prompt * cached_share))
+    read = prompt - (cached := int(prompt * cached_share * rng.uniform(0.6, 1.15)))
     first_token_ms = 100 + read * size // 50
     return Record(
         **request,

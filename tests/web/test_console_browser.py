@@ -20,7 +20,7 @@ from gateway.accounts import Accounts
 from gateway.config import load_settings
 from tests.support.backend import FakeBackend, Says, refuses
 from tests.support.browser import chromium
-from tests.support.server import Server, eventually
+from tests.support.server import Server, eventually, free_port
 
 SECRET = "the-admin-secret"
 FAULTS = ("overloaded", "locked", "hung")  # each is a back end, and a model on it
@@ -46,6 +46,8 @@ def server(_shared_backend, faulty, tmp_path_factory):
         backends.main = {{ url = "{_shared_backend.url}", mask = true }}
         models.small = {{ backends = ["main"], price = {{ input = 10000, output = 40000 }} }}
         models.large = {{ backends = ["main"], price = {{ input = 100000, output = 400000 }} }}
+        backends.gone = {{ url = "http://127.0.0.1:{free_port()}/v1" }}
+        models.void = {{ backends = ["gone"], price = {{ input = 1, output = 1 }} }}
         models.unpriced = {{ backends = ["main"] }}
     """
     for name in FAULTS:
@@ -242,6 +244,12 @@ def test_a_refused_requests_id_leads_to_the_reasons(page, visit, server, admin, 
     assert len(rows(page, "refusals")) == 2
 
 
+def test_a_request_that_reached_no_back_end_leads_to_the_outage(page, visit, server):
+    id = server.post(model="void").headers["request-id"]
+    eventually(lambda: visit(page, "/requests", id=id) and "unreachable" in page.locator("main").inner_text())
+    assert any(row.startswith("gone") for row in rows(page, "outages") + rows(page, "attempts"))
+
+
 # Who spent what
 
 
@@ -250,10 +258,10 @@ def test_spending_by_key_user_and_session_with_the_top_spender_first(page, serve
     for key, model, user, session in [
         *[(busy, "small", "ana", "monday")] * 2,
         (busy, "unpriced", "ana", "tuesday"),
-        (dear, "large", "zoe", "friday"),
+        (dear, "large", "zoë", "friday"),
     ]:
-        headers = {"X-Gateway-Session": session, "X-Gateway-User": user}
-        assert server.post(key=key, model=model, headers=headers).ok
+        headers = {"X-Gateway-Session": session}
+        assert server.post(key=key, model=model, headers=headers, metadata={"user_id": user}).ok
     with page.expect_navigation():
         page.locator("main").get_by_role("link", name="Spending").click()
     first, second = rows(page, "spending")
@@ -263,7 +271,7 @@ def test_spending_by_key_user_and_session_with_the_top_spender_first(page, serve
     exported = csv.DictReader(download.value.path().read_text().splitlines())
     assert [(row["key_name"], row["cost"]) for row in exported] == [("'=dear", "5.00"), ("busy", "1.00")]
     follow(page, "By user")
-    assert "zoe 5.00" in rows(page, "spending")[0]
+    assert "zoë 5.00" in rows(page, "spending")[0]
     follow(page, "Most requests")
     assert "ana 1.00" in rows(page, "spending")[0]
     follow(page, "ana")

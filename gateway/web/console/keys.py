@@ -14,7 +14,7 @@ from gateway.web.console.links import link, redirect
 from gateway.web.console.pages import Console
 
 _FIELDS = ("name", "models", "expires", *LIMITS)
-_SHOWN_AGAIN_FOR = clock.MINUTE  # the browser drops the first answer to a double click
+_SHOWN_AGAIN_FOR = 15_000  # milliseconds; the browser drops the first answer to a double click
 _NOTICES = {
     "saved": "The key is saved. The change applies within a few seconds.",
     "revoked": "The key is revoked. It stops working within a few seconds.",

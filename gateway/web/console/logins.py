@@ -75,11 +75,12 @@ class HostLogin:
 
 
 def browser_id(signer: Signer) -> str:
-    """From the browser's cookie, which a GET sets if there is none."""
+    """From the browser's cookie, which is set if there is none."""
     if cookie := signer.cookie(BROWSER_COOKIE):
         return str(cookie[0])
     id = random_id()
-    if request.method == "GET":  # a POST from another site comes without the cookie, and must not replace it
+    # A POST from another site comes without the cookie, and must not replace it.
+    if request.method == "GET" or signer.form_is_ours():
 
         @after_this_request
         def set_cookie(response: Response) -> Response:

@@ -49,11 +49,18 @@ def add_pages(console: Console) -> None:
         # Refusals are only counted, by the hour. One that had queued may be counted in the next hour.
         hour = moment - moment % clock.HOUR
         until = ((moment + clock.MINUTE) // clock.HOUR + 1) * clock.HOUR
+        first, last = clock.iso(moment), clock.iso(moment + clock.MINUTE)
+        outages = [
+            outage
+            for outage in console.accounts.outages.history()
+            if outage["started_at"] <= last and (outage["ended_at"] or last) >= first
+        ]
         return console.render(
-            "refused.html",
+            "no_record.html",
             operator,
             id=match[0],
-            started_at=clock.iso(moment),
+            started_at=first,
+            outages=outages,
             hours=(clock.iso(hour), clock.iso(until)),
             refusals=reports.refusals(Scope(since=hour, until=until)),
             retention_days=console.settings.retention_days,

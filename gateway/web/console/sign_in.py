@@ -19,7 +19,7 @@ def add_pages(console: Console, login: SecretLogin) -> None:
         if request.method != "POST":
             return show(browser)
         if not signer.form_is_from(SIGN_IN_FORM, browser):
-            raise Forbidden("The sign-in form is out of date, or cookies are blocked. Load its page again.")
+            return show(browser, 403, "The form was out of date, or cookies are blocked. Try again.")
         try:
             response = redirect(_destination())
             login.sign_in(response, request.form.get("secret", ""))
