@@ -15,8 +15,9 @@ class Cli:
         self.variables = {}
 
     def run(self, *arguments):
-        runner = CliRunner(env=self.variables, catch_exceptions=False)
-        return runner.invoke(main, list(arguments), prog_name="gateway")
+        runner = CliRunner(env=self.variables)
+        runner.mix_stderr = False  # click 8.1 would put it into stdout
+        return runner.invoke(main, list(arguments), prog_name="gateway", catch_exceptions=False)
 
     def __call__(self, *arguments):
         result = self.run(*arguments)

@@ -91,4 +91,5 @@ def test_a_host_app_is_not_served_by_the_gateway(flask):
 
 def test_the_version_and_a_groups_help(cli):
     assert cli("--version") == f"messages-gateway {importlib.metadata.version('messages-gateway')}\n"
-    assert "\n  rotate " in cli.run("keys").output and "Error" not in cli.run("keys").output
+    shown = (result := cli.run("keys")).stdout + result.stderr
+    assert "\n  rotate " in shown and "Error" not in shown
