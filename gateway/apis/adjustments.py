@@ -39,6 +39,7 @@ _PROFILE_CHANGES: dict[str, Json] = {
 }
 FEATURES = frozenset(
     {*_PROFILE_CHANGES, "images", "stop_sequences", "thinking_prefill", "developer_role", "content_parts"}
+    | {"own_blocks"}
 )
 _LISTS = ("messages", "input", "system", "tools")
 _INSIDE_AN_ITEM = ("content", "tool_calls", "function")

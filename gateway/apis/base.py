@@ -158,6 +158,7 @@ class Listing(dict[str, int | None]):
         super().__init__(windows)
         self.max_outputs: dict[str, int] = {}
         self.unsupported: dict[str, frozenset[str]] = {}  # as in EncodeOptions
+        self.owners: set[str] = set()  # they tell what kind of server it is
 
 
 class Outbound(Protocol):

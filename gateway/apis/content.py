@@ -8,11 +8,12 @@ from msgspec import Raw
 
 from gateway import jsontext
 from gateway.apis import attachments
+from gateway.apis.adjustments import value_at
 from gateway.apis.attachments import Image, Pdf, note
 from gateway.apis.base import BackendRequest
 from gateway.apis.tools import backend_name
 from gateway.concurrency.fairness import checkpoint
-from gateway.conversation.blocks import Block, Source, has_text
+from gateway.conversation.blocks import Block, Source, has_text, present
 from gateway.errors import InvalidRequest
 
 GAP = "\n\n"  # between neighbouring blocks
@@ -39,7 +40,8 @@ class Content:
         return [_BILLING_LINE.sub("", text) if _BILLING_HEADER in text else text for text in texts]
 
     def of_result(self, result: Block) -> list[Piece]:
-        return ["[The tool reported an error]" if result.is_error else "", *self.pieces(result.content)]
+        state = "[The tool is still running]" if result.status == "running" else ""
+        return ["[The tool reported an error]" if result.is_error else state, *self.pieces(result.content)]
 
     def pieces(self, content: object) -> Iterator[Piece]:
         if isinstance(content, str):
@@ -56,22 +58,32 @@ class Content:
             case "text":
                 yield block.text or ""
             case "image":
+                if present(block.transformations):
+                    self._sent.left_out.add("transformations")
                 yield self._image(block.source)
             case "document":
+                self._note_citations(block)
                 if block.context:
                     yield block.context
                 yield from self._document(block.source, block.title)
             case "search_result":
+                self._note_citations(block)
                 source = block.source if isinstance(block.source, str) else ""
                 yield f"[Search result: {block.title or ''} {source}]"
                 yield from self.pieces(block.content)
             case "tool_reference" if block.tool_name:
                 self.referenced_tools.append(block.tool_name)
                 yield f"The tool {backend_name(block.tool_name)} is now available."
-            case "thinking" | "redacted_thinking":
+            case "thinking" | "redacted_thinking" | "fallback":
                 pass
+            case "compaction":
+                yield from self.pieces(block.content)
             case other:
                 yield attachments.unknown_block(self._sent, other)
+
+    def _note_citations(self, block: Block) -> None:
+        if block.citations and value_at(block.citations, "enabled"):
+            self._sent.left_out.add("citations")
 
     def _image(self, source: Source | str | None) -> Piece:
         match source:

@@ -48,7 +48,7 @@ def fitted(schema: Raw, profile: Profile) -> Raw:
 def mended(schema: Any, refused: Collection[str]) -> tuple[Any, set[str]]:
     """The schema without some keywords and shapes, and which of them it had.
 
-    The shapes are `bare_array`, `bare_object`, `type_list` and `top_level_union`.
+    The shapes are `bare_array`, `bare_object`, `enum_of_values`, `type_list` and `top_level_union`.
     """
     if not isinstance(schema, dict):
         return schema, set()
@@ -79,11 +79,17 @@ class _Mender:
                 kept[keyword] = {name: self.mend(inner) for name, inner in value.items()}
             else:
                 kept[keyword] = value if keyword in _HOLDS_DATA else self.mend(value)
+        values = kept.get("enum")
+        has_values = isinstance(values, list) and not all(isinstance(value, str) for value in values)
+        if has_values and self._refuses("enum_of_values"):
+            choices = jsontext.encode(kept.pop("enum")).decode()
+            kept["description"] = f"{kept.get('description', '')} One of {choices}.".lstrip()
         if isinstance(types := kept.get("type"), list) and self._refuses("type_list"):
             kept["type"] = next((each for each in types if each != "null"), "string")
         if kept.get("type") == "array" and "items" not in kept and self._refuses("bare_array"):
             kept["items"] = {}
-        if kept.get("type") == "object" and "properties" not in kept and self._refuses("bare_object"):
+        is_bare = not isinstance(kept.get("properties"), dict)  # PHP writes an empty object as []
+        if kept.get("type") == "object" and is_bare and self._refuses("bare_object"):
             kept["properties"] = {}
         return kept
 

@@ -16,7 +16,10 @@ _WINDOW_FIELDS = (
 
 
 def list_models(fetch: Fetch) -> Listing:
-    return Listing({model["id"]: window(model) for model in read_page(fetch, "models")[0]})
+    models = read_page(fetch, "models")[0]
+    listing = Listing({model["id"]: window(model) for model in models})
+    listing.owners = {str(model.get("owned_by")) for model in models}
+    return listing
 
 
 def read_page(fetch: Fetch, path: str) -> tuple[list[dict[str, Any]], bool]:

@@ -5,12 +5,13 @@ import re
 
 from msgspec import Raw
 
+from gateway import jsontext
 from gateway.apis import json_schema
 from gateway.apis.base import BackendRequest
 from gateway.concurrency.fairness import checkpoint
 from gateway.config import Profile
 from gateway.conversation import tools
-from gateway.conversation.blocks import Tool, has_text
+from gateway.conversation.blocks import Tool, has_text, present
 from gateway.conversation.request import Request, ToolChoice
 from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
@@ -48,7 +49,8 @@ def offer(request: Request, referenced: list[str], sent: BackendRequest) -> dict
     ready: dict[str, Tool] = {}
     deferred: dict[str, Tool] = {}
     for tool in request.tools:
-        if tool.name and tools.is_callable(tool):
+        is_direct = not tool.allowed_callers or "direct" in tool.allowed_callers  # the others run code
+        if tool.name and tools.is_callable(tool) and is_direct:
             (deferred if tool.defer_loading and not loads_all else ready)[tool.name] = tool
         else:
             sent.left_out.add(f"tool:{tool.name or tool.type}")
@@ -85,6 +87,9 @@ def as_function(name: str, tool: Tool, profile: Profile) -> Json:
     checkpoint()
     schema = json_schema.fitted(tools.parameters(tool), profile)
     described: str | Raw = tool.description if has_text(tool.description) else tools.description(tool)
+    if present(tool.input_examples):
+        examples = f"Examples of its input: {jsontext.compact(tool.input_examples)}"
+        described = jsontext.join([described, examples], "\n\n")
     function: Json = {"name": name, "description": described, "parameters": schema}
     if tool.strict and json_schema.can_be_strict(json_schema.parsed(schema)):
         function["strict"] = True

@@ -2,14 +2,13 @@
 
 import dataclasses
 import ipaddress
-import tomllib
 import typing
-from importlib import resources
 from typing import Any
 from urllib.parse import urlsplit
 
 from marshmallow import Schema, ValidationError, fields, post_load, validate
 
+from gateway.config import kinds
 from gateway.config.fields import (
     HEADER_NAME,
     HEADER_VALUE,
@@ -27,8 +26,6 @@ from gateway.config.fields import (
 )
 from gateway.config.settings import Backend, Limits, Model, NewTenants, Profile, Search, Settings, Timeouts
 from gateway.money import LongContext, Price
-
-PROFILES = tomllib.loads(resources.files(__package__).joinpath("profiles.toml").read_text())
 
 _OWN_NETWORKS = [
     ipaddress.ip_network(network)
@@ -85,7 +82,7 @@ class NewTenantsSchema(Schema):
 class BackendSchema(Schema):
     url = BaseUrl(required=True)
     key = OneOrMany(fields.String(validate=HEADER_VALUE), load_default=list)
-    kind = Choice(tuple(PROFILES))
+    kind = Choice(tuple(kinds.PROFILES))
     api = Choice(("chat", "messages", "responses"))
     mask = Switch()
     enabled = Switch(load_default=True)
@@ -216,9 +213,10 @@ class SettingsSchema(Schema):
 
 
 def _backend(name: str, given: dict[str, Any], timeouts: dict[str, float]) -> Backend:
-    is_anthropic = urlsplit(given["url"]).hostname == "api.anthropic.com" and given.get("api") != "chat"
-    kind = given.get("kind", "anthropic" if is_anthropic else "generic")
-    profile = Profile(kind, **PROFILES[kind] | given["profile"])
+    kind, overrides = given.get("kind") or _kind_at(given), given["profile"]
+    if "kind" not in given and any(key.startswith(("Bearer ", "eyJ")) for key in given["key"]):
+        overrides = {"key_header": "authorization"} | overrides  # a token, which Azure wants there
+    profile = kinds.profile_of(kind or "generic", overrides)
     return Backend(
         name=name,
         url=given["url"],
@@ -234,7 +232,13 @@ def _backend(name: str, given: dict[str, Any], timeouts: dict[str, float]) -> Ba
         concurrency=given.get("concurrency"),
         headers=given["headers"],
         body=given["body"],
+        overrides=None if kind else overrides,
     )
+
+
+def _kind_at(given: dict[str, Any]) -> str | None:
+    kind = kinds.by_host(given["url"])
+    return None if kind == "anthropic" and given.get("api") == "chat" else kind
 
 
 def _with_bare_signer(backends: dict[str, Backend]) -> dict[str, Backend]:

@@ -94,6 +94,7 @@ class Backend:
     body: Mapping[str, Any]
     bare_signer: str | None = None  # the one back end of its API whose opaque state reaches clients unwrapped
     prefers_responses: bool = False
+    overrides: Mapping[str, Any] | None = None  # the `profile` setting, if the kind is yet to be recognised
 
     def api_for(self, client_api: str, unsupported: Collection[str] = ()) -> str:
         """The API in which it is asked, for a client that speaks `client_api`."""

@@ -42,14 +42,20 @@ class Block(Struct, gc=False):
     tool_use_id: str | None = None
     tool_name: str | None = None
     is_error: bool | None = None
+    status: str | None = None
     thinking: str | None = None
     signature: str | None = None
+    citations: Raw = Raw()
+    transformations: Raw = Raw()
+    cache_control: Raw = Raw()
 
 
 class TurnBlock(Block, gc=False):
     """A block of a turn. Tool output is most of what an agent sends, so where it is a string it stays Raw."""
 
     content: Annotated[Raw, _described("string", "array", "object")] = Raw()  # type: ignore[assignment]
+    tool: Raw = Raw()
+    tool_changes: Raw = Raw()
 
     def __post_init__(self) -> None:
         # msgspec adds the path to these errors.
@@ -64,14 +70,28 @@ class TurnBlock(Block, gc=False):
         elif kind in ("tool_result", "search_result"):
             if kind == "tool_result" and not self.tool_use_id:
                 raise ValueError("A tool_result block needs a tool_use_id")
+            if self.status == "failed":
+                self.is_error = True
             if not _is(self.content, _STRING):
                 checkpoint()
                 self.content = _blocks(self.content)
 
 
+class TurnConfig(Struct, gc=False):
+    effort: Annotated[str, msgspec.Meta(max_length=64)] | None = None
+
+
 class Message(Struct, gc=False):
-    content: str | list[TurnBlock]
+    content: str | list[TurnBlock] = None  # type: ignore[assignment]
     role: str | None = None
+    clear_at: str | None = None
+    output_config: TurnConfig | None = None
+
+    def __post_init__(self) -> None:
+        if self.content is None:
+            if not self.output_config:
+                raise ValueError("Object missing required field `content`")
+            self.content = []
 
 
 class Tool(Struct, gc=False):
@@ -85,6 +105,8 @@ class Tool(Struct, gc=False):
     max_uses: int | None = None
     allowed_domains: list[str] | None = None
     blocked_domains: list[str] | None = None
+    allowed_callers: list[str] | None = None
+    input_examples: Raw = Raw()
 
     def __post_init__(self) -> None:
         if self.type in (None, "custom") and not self.name:
@@ -95,6 +117,8 @@ class Tool(Struct, gc=False):
             raise ValueError("A tool's input_schema must be an object")
         # Tools outlive the body, and a Raw is a view that would keep all of it.
         self.description, self.input_schema = self.description.copy(), self.input_schema.copy()
+        if self.input_examples:
+            self.input_examples = self.input_examples.copy()
 
 
 _CONTENT: msgspec.json.Decoder[Any] = msgspec.json.Decoder(list[Block] | None)

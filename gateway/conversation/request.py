@@ -22,6 +22,7 @@ class Original:
 
     body: Any  # as that API's own package keeps it
     headers: Mapping[str, str] = field(default_factory=dict)
+    untranslatable: frozenset[str] = frozenset()  # its fields that no other API has
 
 
 @dataclass(slots=True)
@@ -44,6 +45,7 @@ class Request:
     thinking: Mapping[str, Any] | None = None
     effort: str | None = None
     output_schema: Raw | None = None
+    caches_all: bool = False  # as `cache_control` on the last block would
     user: str | None = None  # the end user, by the client's word
     left_out: frozenset[str] = frozenset()  # fields of the client's that this form cannot hold
     original: Original | None = None

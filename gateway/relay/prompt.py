@@ -95,7 +95,10 @@ class Prompt:
             self._tokens = self.tokens() if exactly else self.rough_tokens()
         request = self.request
         kept = len(request.output_schema or "") + 4 * len(self.sent.echoed_prefill)
-        kept += sum(len(tool.input_schema) + len(tool.description) + 200 for tool in request.tools)
+        kept += sum(
+            len(tool.input_schema) + len(tool.description) + len(tool.input_examples) + 200
+            for tool in request.tools
+        )
         kept += 4 * sum(map(len, request.stop_sequences)) + _BYTES_PER_MASKED_VALUE * sum(
             self.masked.values()
         )
@@ -148,7 +151,8 @@ class PromptBuilder:
             options.image_texts = {}
         with resources.computing():
             must_rewrite = tool_choice.needs_rewrite(request, backend.profile, unsupported)
-            if request.original and (must_rewrite or request.api != api_name):
+            # A server that imitates an API may lack its newer blocks, which translation turns into text.
+            if request.original and (must_rewrite or request.api != api_name or "own_blocks" in unsupported):
                 request = APIS[request.api].inbound.translate(request)
             if must_rewrite:
                 request = tool_choice.rewrite(request)

@@ -26,6 +26,7 @@ from gateway.relay.reply import COMMITTED, Reply, Step
 from gateway.relay.rules import tool_choice
 from gateway.relay.rules.base import UnusableAnswer
 from gateway.relay.truncation import check_window
+from gateway.routing.discovery import recognise
 from gateway.routing.quirks import Quirks
 from gateway.routing.router import Target
 
@@ -100,6 +101,8 @@ class Turn:
     def _ask(self, target: Target) -> Step[list[Event]]:
         """Ask one back end, again and again while there is something in the request to change."""
         request, organisation = self._request, self._resources.organisation
+        if not (upstream := target.endpoint.upstream).is_recognised:
+            yield from self._reply.run_beside(lambda: recognise(upstream))
         unsupported = set(self._quirks.unsupported(target, organisation))
         to_remember: list[str] = []
         # A cap of 0 only warms the cache, but most back ends would take it for no cap at all.
@@ -153,7 +156,6 @@ class Turn:
             max_tokens=cap,
             unsupported=frozenset(unsupported),
         )
-        check_window(prompt)
         if (affordable := self._admit(prompt)) and (not cap or affordable < cap):
             wanted = cap or target.model.max_output
             prompt.set_max_tokens(min(affordable, wanted))
@@ -163,6 +165,8 @@ class Turn:
         if least and (prompt.sent.options.max_tokens or least) < least:
             prompt.set_max_tokens(least)
             prompt.sent.left_out.add("max_tokens")
+        if target.backend.profile.truncates_silently:
+            yield from check_window(prompt, self._reply, self._resources)
         self.prompt = prompt
         return prompt
 

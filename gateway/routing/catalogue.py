@@ -3,11 +3,10 @@
 import dataclasses
 from fnmatch import fnmatchcase
 
-from gateway.apis.base import Listing
 from gateway.config import Model, Settings
 from gateway.errors import NotFound, SettingsError, Unavailable
 from gateway.routing.discovery import Discovery
-from gateway.routing.upstream import Upstream
+from gateway.routing.upstream import Upstream, spellings
 
 _FRESH_FOR = 60  # seconds
 _FRESH_AFTER_A_MISS = 1
@@ -61,7 +60,7 @@ class Catalogue:
         return [found for id in model.fallbacks if (found := self._named(id))]
 
     def window(self, model: Model, backend: str) -> int | None:
-        return model.window or (self.upstreams[backend].listing or Listing()).get(model.backends[backend])
+        return model.window or self.upstreams[backend].window(model.backends[backend])
 
     def least_window(self, model: Model) -> int | None:
         """What fits wherever a request for the model may go."""
@@ -75,11 +74,11 @@ class Catalogue:
     def _find(self, id: str | None) -> Model | None:
         if not id:
             id = self._settings.default_model or next(iter(self._models), "")
-        if id in self._models:
-            return self._models[id]
+        if model := self._models.get(id) if id in self._settings.aliases else self._spelt(id):
+            return model
         bare, _, backend = id.rpartition("@")
         if bare and backend in self.upstreams:
-            return _pinned(self._models.get(bare) or self._aliased(bare), backend)
+            return _pinned(self._spelt(bare) or self._aliased(bare), backend)
         return self._aliased(id)
 
     def _aliased(self, id: str) -> Model | None:
@@ -89,7 +88,10 @@ class Catalogue:
 
     def _named(self, id: str) -> Model | None:
         bare, _, backend = id.rpartition("@")
-        return self._models.get(id) or _pinned(self._models.get(bare), backend)
+        return self._spelt(id) or _pinned(self._spelt(bare), backend)
+
+    def _spelt(self, id: str) -> Model | None:
+        return next(filter(None, map(self._models.get, spellings(id))), None)
 
     def _rebuild(self) -> None:
         serving: dict[str, dict[str, str]] = {}
@@ -103,7 +105,7 @@ class Catalogue:
         if default and default not in models and default not in self._settings.aliases:
             bare, _, backend = default.rpartition("@")
             id = bare if backend in self.upstreams and bare else default
-            if id not in models:
+            if models.keys().isdisjoint(spellings(id)):
                 models = {
                     id: self._discovered(id, serving.get(id) or dict.fromkeys(self.upstreams, id))
                 } | models

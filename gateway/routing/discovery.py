@@ -7,12 +7,15 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from gateway.apis import ollama
 from gateway.apis.base import Listing
 from gateway.concurrency import in_background, new_event
+from gateway.config import kinds
 from gateway.errors import BackendErrorResponse, GatewayError, Unreachable
-from gateway.routing.upstream import Upstream
+from gateway.routing.upstream import Endpoint, Upstream
 
 _TIMEOUT = 10  # seconds
+_BEHIND_A_PROXY_AND_DOWN = (502, 503, 504)
 
 log = logging.getLogger("gateway")
 
@@ -24,6 +27,43 @@ def list_models(upstream: Upstream) -> Listing:
         with contextlib.suppress(BackendErrorResponse):
             return upstream.api.list_models(endpoint.fetcher(_TIMEOUT))
     return upstream.api.list_models(last.fetcher(_TIMEOUT))
+
+
+def learn(upstream: Upstream) -> None:
+    """Ask for the back end's models, and tell its kind by them."""
+    try:
+        listing = list_models(upstream)
+    except (BackendErrorResponse, GatewayError) as error:
+        is_down = isinstance(error, BackendErrorResponse) and error.status in _BEHIND_A_PROXY_AND_DOWN
+        if not (upstream.is_recognised or is_down or isinstance(error, Unreachable)):
+            upstream.recognise(kinds.by_list(upstream.backend.url, ()))
+        raise
+    kind = kinds.by_list(upstream.backend.url, listing.owners)
+    # Ollama names as the owner whoever published a model, but each of its ids has a tag.
+    may_be_ollama = kind == "ollama" or (not kind and all(":" in id for id in listing))
+    if may_be_ollama or upstream.backend.profile.truncates_silently:
+        with contextlib.suppress(GatewayError):
+            if read_windows(upstream.endpoints[0]) and may_be_ollama:
+                kind = "ollama"
+    upstream.listing = listing
+    upstream.recognise(kind)
+
+
+def recognise(upstream: Upstream) -> None:
+    """For a request that cannot go out before its back end's kind is known."""
+    try:
+        learn(upstream)
+    except Unreachable:
+        raise
+    except (BackendErrorResponse, GatewayError):
+        return  # it may answer requests all the same
+
+
+def read_windows(endpoint: Endpoint) -> bool:
+    """Returns whether the back end tells them as Ollama does. A model that is unloaded keeps its last."""
+    windows = ollama.loaded_windows(endpoint.fetcher(_TIMEOUT))
+    endpoint.upstream.loaded_windows |= windows or {}
+    return windows is not None
 
 
 class Discovery:
@@ -52,7 +92,7 @@ class Discovery:
 
     def _ask(self, upstream: Upstream) -> None:
         try:
-            upstream.listing = list_models(upstream)
+            learn(upstream)
             self._problems.pop(upstream, None)
             upstream.answered()
             self._on_change()

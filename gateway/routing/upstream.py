@@ -1,5 +1,6 @@
 """A back end as this worker knows it: its connections, its health, and each of its keys."""
 
+import dataclasses
 import hashlib
 import threading
 import time
@@ -9,7 +10,7 @@ from urllib.parse import urlsplit
 
 from gateway.apis import APIS
 from gateway.apis.base import Fetch, Listing
-from gateway.config import Backend
+from gateway.config import Backend, kinds
 from gateway.transport.adapter import Adapter, ascii_url
 from gateway.transport.call import Call
 
@@ -22,6 +23,11 @@ _HEADERS = {
 }
 
 
+def spellings(name: str) -> tuple[str, ...]:
+    """Ollama and Gemini list a model under a longer id than the one that people use."""
+    return name, f"{name}:latest", f"models/{name}"
+
+
 class Upstream:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -29,6 +35,9 @@ class Upstream:
         self._url = urlsplit(ascii_url(backend.url))
         self.endpoints = [Endpoint(self, key) for key in backend.keys or [""]]
         self.listing: Listing | None = None
+        self.loaded_windows: dict[str, int] = {}  # Ollama's, which its list does not have
+        self.looks_like = kinds.by_host(backend.url)
+        self.is_recognised = backend.overrides is None
         self.cooldown_until = self._cooldown = 0.0
         self._state = "unknown"
 
@@ -53,6 +62,21 @@ class Upstream:
             url.netloc,
             url.hostname or "",
         ]
+
+    def recognise(self, kind: str | None) -> None:
+        """Fit requests to this kind, unless the operator has named one. Masking stays as it is."""
+        self.looks_like = kinds.by_host(self.backend.url) or kind
+        if kind and (overrides := self.backend.overrides) is not None:
+            self.backend = dataclasses.replace(self.backend, profile=kinds.profile_of(kind, overrides))
+        self.is_recognised = True
+
+    def listed_name(self, name: str) -> str | None:
+        return next((each for each in spellings(name) if each in (self.listing or ())), None)
+
+    def window(self, name: str) -> int | None:
+        listed = self.listing or Listing()
+        told = (self.loaded_windows.get(each) or listed.get(each) for each in spellings(name))
+        return next(filter(None, told), None)
 
     def url_of(self, path: str) -> str:
         """`models` is under the back end's URL; `/tokenize` is beside its /v1."""

@@ -12,7 +12,7 @@ from gateway import jsontext
 from gateway.apis import APIS
 from gateway.apis.refusals import error_body
 from gateway.apis.refusals.diagnosis import RefusalContext, diagnose
-from gateway.config.schema import PROFILES
+from gateway.config.kinds import PROFILES
 from gateway.errors import BackendErrorResponse, BackendFailed, InvalidRequest
 from gateway.relay.rules.base import UnusableAnswer
 from tests.support.backend import USAGE, call, sse

@@ -10,7 +10,17 @@ from gateway.apis.refusals.fault import Fault
 from gateway.errors import BackendErrorResponse
 from tests.apis.test_diagnosis import diagnosis
 from tests.support.server import HELLO
-from tests.support.translation import PICTURE, assistant, load, prompt_for, result, tool, tool_use, user
+from tests.support.translation import (
+    PICTURE,
+    assistant,
+    load,
+    parse,
+    prompt_for,
+    result,
+    tool,
+    tool_use,
+    user,
+)
 
 
 def second_try(said, api="messages", kind="generic", **fields):
@@ -116,6 +126,16 @@ def test_a_nested_field_goes_alone():
             {"type": ["null", "number"]},
             {"type": "number"},
         ),
+        (
+            "cannot unmarshal number into Go struct field .tools.function.parameters.enum of type string",
+            {"type": "number", "enum": [1, 2]},
+            {"type": "number", "description": "One of [1,2]."},
+        ),
+        (
+            "cannot unmarshal array into Go struct field .tools.function.parameters.properties of type map",
+            {"type": "object", "properties": []},
+            {"type": "object", "properties": {}},
+        ),
         ("Failed to compile the grammar", {"type": "string", "maxLength": 10**6}, {"type": "string"}),
     ],
 )
@@ -173,6 +193,7 @@ CHAT = [
         ),
         ("System role not supported", 0, {"role": "user", "content": "<system>\nRule.\n</system>"}),
         ("messages[1].content must be a string", 1, {"content": "Go"}),
+        ("cannot unmarshal array into field messages.content of type string", 1, {"content": "Go"}),
         ("'messages.1' : property 'name' is unsupported", 1, {"name": None}),
         ("messages.2.assistant.reasoning: Extra inputs are not permitted", 2, {"reasoning": None}),
         ("reasoning_content is missing in assistant tool call message", 2, {"reasoning_content": "Hm."}),
@@ -264,3 +285,16 @@ def test_overflow_in_wordings_of_no_known_server(said):
 def test_a_clients_own_words_teach_nothing_and_blame_nobody(text):
     found = diagnosis(f"Cannot read '{text}'", temperature=0.5, seed=text)
     assert (found.in_general, found.fault) == (False, Fault.REQUEST)
+
+
+def test_a_messages_back_end_that_lacks_a_block_gets_the_translation():
+    added = {"type": "tool_addition", "tool": {"type": "tool_reference", "name": "forecast"}}
+    request = parse(tools=[tool(defer_loading=True)], messages=[user("Go"), user(added) | {"role": "system"}])
+    first = prompt_for(request, "vllm", {"api": "messages"})
+    said = (
+        "{'loc': ('body', 'messages', 1, 'content', 0, 'type'), 'msg': \"Input should be 'text' or 'image'\"}"
+    )
+    context = RefusalContext(first.target.backend, [], None, None, lambda: 9)
+    found = first.api.diagnose(BackendErrorResponse(said.encode(), 400), first.sent, context)
+    second = prompt_for(request, "vllm", {"api": "messages"}, unsupported=found.without).payload()
+    assert b"tool_addition" not in second and b"forecast" in second

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway import jsontext
-from gateway.config.schema import PROFILES
+from gateway.config.kinds import PROFILES
 from gateway.errors import InvalidRequest
 from tests.support.translation import (
     CITY,

@@ -3,7 +3,6 @@ import threading
 
 import pytest
 
-from gateway.cli.checkup.kinds import likely_kind
 from tests.support import backend as fake
 from tests.support.backend import Answers, Says, call, refuses
 from tests.support.server import BACKEND_KEY, free_port
@@ -145,14 +144,8 @@ def test_each_enabled_back_end_is_tried(doctor, new_backend):
 
 def test_a_kind_that_seems_wrong(doctor, backend):
     backend.models[0]["owned_by"] = "vllm"
-    says(doctor(), "kind", "warning", "GATEWAY_BACKEND_KIND to vllm")
-    assert doctor(GATEWAY_BACKEND_KIND="vllm") == {}
-
-
-def test_kinds_are_told_by_their_address():
-    assert likely_kind("https://mine.openai.azure.com/openai/v1", b"") == "azure"
-    assert likely_kind("http://localhost:11434/v1", b"") == "ollama"
-    assert likely_kind("https://notopenrouter.ai/v1", b"<html>") is None
+    assert doctor() == {}
+    says(doctor(GATEWAY_BACKEND_KIND="generic"), "kind", "warning", "GATEWAY_BACKEND_KIND to vllm")
 
 
 def test_a_model_that_is_not_listed(doctor, backend):

@@ -22,7 +22,7 @@ def client(request, ollama_server, tmp_path_factory):
 @pytest.fixture
 def ask(client, stream):
     def ask(*messages, **fields):
-        fields |= {"model": f"{MODEL}:latest", "max_tokens": 60, "messages": messages}
+        fields |= {"model": MODEL, "max_tokens": 60, "messages": messages}
         fields["extra_body"] = {"temperature": 0}
         if not stream:
             return client.messages.create(**fields)
@@ -42,13 +42,18 @@ def test_a_tool_call(ask):
     assert (message.stop_reason, message.content[-1].input) == ("tool_use", {"city": "Oslo"})
 
 
+def test_a_prompt_that_is_tried_first_is_answered(ask):
+    assert ask(user("approximately " * (OLLAMA_WINDOW // 10))).usage.input_tokens > OLLAMA_WINDOW // 10
+
+
 @pytest.mark.parametrize(
     "messages",
     [
         [user("the " * OLLAMA_WINDOW), assistant("Noted."), user("What did I say first?")],
         [user("the " * (OLLAMA_WINDOW + 200))],
+        [user("zq xj " * (OLLAMA_WINDOW // 4 + 10))],
     ],
-    ids=["it would drop a message", "it would cut a message"],
+    ids=["it would drop a message", "it would cut a message", "the estimate is too low"],
 )
 def test_a_prompt_larger_than_the_window_is_refused(ask, messages):
     with pytest.raises(anthropic.BadRequestError, match="prompt is too long"):

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gateway.config.schema import PROFILES
+from gateway.config.kinds import PROFILES
 from tests.support.backend import Says, call, refuses
 from tests.support.translation import PICTURE, assistant, message_in, result, summary, tool, tool_use, user
 

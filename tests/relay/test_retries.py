@@ -133,17 +133,3 @@ def test_a_stop_sequence_inside_reasoning_does_not_end_the_answer(serve, backend
 def test_a_call_despite_tool_choice_none_is_asked_again_without_tools(gateway, backend):
     backend.script = lambda body: Says(call("forecast", "{}") if "tools" in body else "Dry")
     assert summary(gateway.post(tools=[tool()], tool_choice={"type": "none"}).json()) == ["Dry"]
-
-
-def test_ollamas_silent_truncation_is_an_overflow(serve, backend):
-    long = [user("the " * 10_000)]
-    gateway = serve(GATEWAY_BACKEND_KIND="ollama")
-    backend.script = Says("Hi", usage={"prompt_tokens": 4096, "completion_tokens": 1})
-    assert "tokens > 4096 maximum" in gateway.post(messages=long).json()["error"]["message"]
-    backend.script = Says("Hi", usage={"prompt_tokens": 300, "completion_tokens": 1})
-    assert gateway.post(messages=[user("See", *[PICTURE] * 4)]).ok
-
-    backend.seen.clear()
-    known = serve(f'[backends.o]\nurl = "{backend.url}"\nkind = "ollama"\n[models.small]\nwindow = 4096')
-    assert "tokens > 4096 maximum" in known.post(messages=long).json()["error"]["message"]
-    assert not backend.seen

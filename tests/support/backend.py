@@ -107,6 +107,7 @@ class FakeBackend:
         self.script = Says("Hello.")
         self.models = [{"id": "small"}]
         self.routes = {}  # other POST paths, each with a script
+        self.pages = {}  # GET paths, each with an Answers or a function that returns one
         self.seen = []  # every POST
         self.hung_up = threading.Event()  # the gateway closed an answer that was waiting for an Event
 
@@ -152,7 +153,8 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        self._answer(self.backend.listing(self.path, self.headers))
+        page = self.backend.pages.get(self.path) or self.backend.listing(self.path, self.headers)
+        self._answer(page() if callable(page) else page)
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["content-length"]))

@@ -7,9 +7,10 @@ from gateway.apis.base import BackendRequest, EncodeOptions
 from gateway.apis.chat import passthrough, roles
 from gateway.apis.chat.history import History
 from gateway.apis.content import CONTINUE
-from gateway.conversation.blocks import text_of
+from gateway.conversation.blocks import present, text_of
 from gateway.conversation.request import Request
 
+_TURNS_WITH_MARKS = 20  # Anthropic looks no further back for a cached prefix
 _TEMPLATE_THINKING_OFF = {"chat_template_kwargs": {"enable_thinking": False}}
 
 
@@ -44,6 +45,15 @@ def _translate(sent: BackendRequest, request: Request) -> None:
     if request.messages[-1].role == "assistant" and history.messages[-1]["role"] == "assistant":
         _add_prefill(sent, history, stream=_streams(sent, request))
     sent.body["messages"] = history.finished()
+    told = sent.options.backend.profile.caches_when_told
+    if told and sent.options.model.startswith(tuple(told)) and _asks_for_caching(request):
+        sent.body["cache_control"] = {"type": "ephemeral"}
+
+
+def _asks_for_caching(request: Request) -> bool:
+    contents = [request.system, *(turn.content for turn in request.messages[-_TURNS_WITH_MARKS:])]
+    blocks = (block for content in contents if isinstance(content, list) for block in content)
+    return request.caches_all or any(present(block.cache_control) for block in blocks)
 
 
 def _add_format(sent: BackendRequest, schema: Raw) -> str:

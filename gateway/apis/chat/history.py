@@ -100,7 +100,7 @@ class History:
         if result is None:
             return missing_result(self._sent)
         content = result.content
-        if not result.is_error and isinstance(content, Raw) and has_text(content):
+        if not (result.is_error or result.status) and isinstance(content, Raw) and has_text(content):
             return content
         texts: list[str | Raw] = []
         for piece in self.content.of_result(result):

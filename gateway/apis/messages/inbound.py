@@ -1,8 +1,7 @@
-"""Messages as a client's API. The middle form has its shape, so parsing is all the translation."""
+"""Messages as a client's API. The middle form has its shape, so parsing is most of the translation."""
 
-import dataclasses
 from collections.abc import Mapping
-from typing import Any, TypedDict
+from typing import Any
 
 import msgspec
 from marshmallow import ValidationError, fields, post_load, validate
@@ -11,6 +10,7 @@ from msgspec import Raw, Struct
 from gateway import jsontext
 from gateway.apis import validation
 from gateway.apis.adjustments import value_at
+from gateway.apis.messages.translation import AnthropicOnly, translate, untranslatable
 from gateway.apis.messages.writer import MessageStreamWriter, MessageWriter, error_body
 from gateway.apis.validation import Count, Flag, Lenient, Prechecked, StopSequences
 from gateway.conversation.blocks import Block, Message, Tool, is_object
@@ -34,9 +34,10 @@ class OutputFormat(Struct, gc=False):
 class OutputConfig(Struct, gc=False):
     effort: Any = None
     format: OutputFormat | None = None
+    task_budget: Any = None
 
 
-class MessagesBody(TypedDict, total=False):
+class MessagesBody(AnthropicOnly, total=False):
     """Fields that are not named here are skipped unread. marshmallow checks those typed Any."""
 
     messages: list[Message] | None
@@ -54,6 +55,7 @@ class MessagesBody(TypedDict, total=False):
     tool_choice: Any
     thinking: Any
     metadata: Any
+    cache_control: Any
 
 
 _BODY = msgspec.json.Decoder(MessagesBody)
@@ -104,13 +106,12 @@ def parse(body: bytes, headers: Mapping[str, str]) -> Request:
         **checked,
         effort=str(config.effort)[:64] if config.effort else None,
         output_schema=format.schema.copy() if format else None,
+        caches_all=bool(given.get("cache_control")),
         user=user if isinstance(user, str) else None,
-        original=Original(body, {"anthropic-beta": headers.get("anthropic-beta", "")}),
+        original=Original(
+            body, {"anthropic-beta": headers.get("anthropic-beta", "")}, frozenset(untranslatable(given))
+        ),
     )
-
-
-def translate(request: Request) -> Request:
-    return dataclasses.replace(request, original=None)
 
 
 def conversation_start(request: Request) -> tuple[bytes, bool]:

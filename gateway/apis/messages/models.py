@@ -28,6 +28,7 @@ def list_models(fetch: Fetch) -> Listing:
         models, has_more = read_page(fetch, path)
         for model in models:
             listing[model["id"]] = window(model)
+            listing.owners.add(str(model.get("owned_by")))
             listing.unsupported[model["id"]] = frozenset(_lacking(model))
             if isinstance(most := model.get("max_tokens"), int) and most > 0:
                 listing.max_outputs[model["id"]] = most

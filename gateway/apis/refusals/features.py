@@ -45,7 +45,11 @@ _FEATURES = {
     ),
     "content_parts": wording(
         r"content\W{0,3}(?:must|should) be a (?:valid )?string",
-        r"content: invalid type: sequence, expected a string",
+        r"content: invalid type: sequence, expected a string|content of type string",
+    ),
+    "own_blocks": wording(
+        r"messages\W+\d+\W+content\b.{0,80}?(?:type\W.{0,20}input should be|input tag \S+ found)",
+        r"(?:unknown|unsupported|invalid) content (?:block|part) type",
     ),
     "json_schema": wording(
         r"response_format type is unavailable|unknown variant `json_schema`",

@@ -14,8 +14,12 @@ _SHAPES = {
     "bare_array": wording(
         r"missing \W?items|items\W{0,3}missing|array .{0,40}(?:must have|requires) \W?items"
     ),
-    "bare_object": wording(r"missing \W?properties|properties\W{0,3} (?:should be non-empty|is missing)"),
+    "bare_object": wording(
+        r"unmarshal array into .{0,120}properties\sof type",
+        r"missing \W?properties|properties\W{0,3} (?:should be non-empty|is missing)",
+    ),
     "top_level_union": wording(r"(?:one|any|all)Of.{0,60}top.level"),
+    "enum_of_values": wording(r"\benum\b.{0,60}(?:of type string|type_string|only allowed for string)"),
     "type_list": wording(
         r"not repeating, cannot start list|unmarshal array into .{0,120}type of type string"
     ),

@@ -78,7 +78,8 @@ class InputItems:
     def _output(self, result: Block | None) -> str | Raw | list[Json]:
         if result is None:
             return missing_result(self._sent)
-        if not result.is_error and isinstance(result.content, Raw) and has_text(result.content):
+        is_plain = not (result.is_error or result.status)
+        if is_plain and isinstance(result.content, Raw) and has_text(result.content):
             return result.content
         return content_of(self.content.of_result(result)) or "(no output)"
 

@@ -1,13 +1,10 @@
 """Checks one back end: its address, its kind and each of its keys."""
 
-import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from urllib.parse import urlsplit
 
-from gateway.apis.base import Listing
 from gateway.cli.checkup.finding import Finding, failed, ok, warning
-from gateway.cli.checkup.kinds import likely_kind
 from gateway.cli.checkup.probe import Probe, ProbeAnswer, ProbeFailure
 from gateway.config import Model
 from gateway.config.sources import VARIABLES
@@ -16,8 +13,6 @@ from gateway.relay.prompt import PromptBuilder
 from gateway.routing.discovery import list_models
 from gateway.routing.router import Target
 from gateway.routing.upstream import Endpoint, Upstream
-
-_LIST_TIMEOUT = 5  # seconds
 
 
 class BackendCheck:
@@ -91,13 +86,9 @@ class BackendCheck:
         return True
 
     def _check_kind(self) -> Iterator[Finding]:
-        page = b""
-        if self._upstream.listing:
-            with contextlib.suppress(BackendErrorResponse, GatewayError):
-                page = self._upstream.endpoints[0].fetcher(_LIST_TIMEOUT)("models")
-        kind, likely = self._backend.profile.kind, likely_kind(self._backend.url, page)
+        kind, likely = self._upstream.backend.profile.kind, self._upstream.looks_like
         if likely == kind:
-            yield ok("kind", f"It looks like {kind}, as configured.")
+            yield ok("kind", f"It looks like {kind}, and is treated so.")
         elif likely:
             fix = f"Set {self._setting('kind')} to {likely}, so that requests are fitted to it."
             yield warning("kind", f"It looks like {likely}, but is configured as {kind}.", fix)
@@ -125,7 +116,7 @@ class BackendCheck:
 
     def _probe(self, model: Model, endpoint: Endpoint) -> Probe:
         name = model.backends[self._backend.name]
-        window = model.window or (self._upstream.listing or Listing()).get(name)
+        window = model.window or self._upstream.window(name)
         return Probe(Target(model, endpoint, name, window), self._prompts, self._timeout)
 
     def _setting(self, field: str) -> str:

@@ -1,19 +1,21 @@
 """Checks what one model can do on one back end."""
 
+import contextlib
 import difflib
 from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Raw
 
-from gateway.apis.base import Listing
 from gateway.cli import claude_code
 from gateway.cli.checkup.finding import Finding, failed, ok, warning
 from gateway.cli.checkup.probe import Probe, ProbeAnswer, ProbeFailure
 from gateway.config.settings import NO_RESPONSES
 from gateway.conversation.blocks import Tool
 from gateway.conversation.request import ToolChoice
+from gateway.errors import GatewayError
 from gateway.jsontext import compact_object
+from gateway.routing.discovery import read_windows
 
 _WEATHER = Tool(
     name="get_weather",
@@ -54,7 +56,7 @@ def check_model(probe: Probe) -> Iterator[Finding]:
 
 def _check_name(probe: Probe) -> Iterator[Finding]:
     name, listing = probe.target.name, probe.upstream.listing
-    if listing and name not in listing:
+    if listing and not probe.upstream.listed_name(name):
         nearest = ", ".join(difflib.get_close_matches(name, listing, n=3, cutoff=0))
         answers = isinstance(probe.greeting, ProbeAnswer)
         yield (warning if answers else failed)(
@@ -143,7 +145,11 @@ def _check_reasoning(probe: Probe, greeting: ProbeAnswer) -> Finding:
 
 def _check_window(probe: Probe) -> Finding:
     target, profile = probe.target, probe.upstream.backend.profile
-    window, reported = target.window, (probe.upstream.listing or Listing()).get(target.name)
+    if profile.truncates_silently:  # only now is the model loaded
+        with contextlib.suppress(GatewayError):
+            read_windows(target.endpoint)
+    reported = probe.upstream.window(target.name)
+    window = target.window or reported
     setting = f'`window` under [models."{target.model.id}"] in the GATEWAY_CONFIG file'
     at_backend = _TO_WIDEN_WINDOW.get(profile.kind, "the back end's context length")
     if not window and profile.truncates_silently:
