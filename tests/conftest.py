@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.backend import FakeBackend
 from tests.support.postgres import Postgres
+from tests.support.search import FakeSearch
 from tests.support.server import BACKEND_KEY, Server
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -29,6 +30,18 @@ def new_backend():
     """Makes more back ends, or one that a test may kill."""
     with contextlib.ExitStack() as stack:
         yield lambda **options: stack.enter_context(contextlib.closing(FakeBackend(**options)))
+
+
+@pytest.fixture(scope="session")
+def _shared_search():
+    with contextlib.closing(FakeSearch()) as search:
+        yield search
+
+
+@pytest.fixture
+def search(_shared_search):
+    _shared_search.reset()
+    return _shared_search
 
 
 def _one_backend(backend):

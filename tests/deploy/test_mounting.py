@@ -6,9 +6,11 @@ import logging
 import threading
 
 import pytest
+import responses
 from flask import Flask, abort, current_app, request
 
 from gateway import Gateway, usage_recorded
+from gateway.errors import SettingsError
 from tests.support.backend import Says
 from tests.support.server import HELLO, KEY
 
@@ -26,13 +28,13 @@ def app():
 def mount(app, backend, tmp_path):
     with contextlib.ExitStack() as stack:
 
-        def mount(prefix="/llm", *, to=app, name="gateway", authenticate=None, **settings):
+        def mount(prefix="/llm", *, to=app, name="gateway", authenticate=None, end_user=None, **settings):
             config = {
                 "backends": {"main": {"url": backend.url}},
                 "api_key": KEY,
                 "database_url": f"sqlite:///{tmp_path}/{name}.db",
             }
-            gateway = Gateway(config | settings, authenticate=authenticate, name=name)
+            gateway = Gateway(config | settings, authenticate=authenticate, end_user=end_user, name=name)
             gateway.init_app(to, url_prefix=prefix)
             return stack.enter_context(contextlib.closing(gateway))
 
@@ -157,3 +159,65 @@ def test_a_response_that_is_never_read_frees_its_slot(app, mount, backend, close
         gc.collect()
     assert ask(app).status_code == 200
     assert backend.hung_up.wait(20)
+
+
+def test_one_gateway_made_at_import_serves_two_apps_by_their_own_config(backend, new_backend, tmp_path):
+    gateway, apps, heard = Gateway(), [Flask("one"), Flask("two")], []
+    with pytest.raises(SettingsError, match="no back end"):
+        gateway.init_app(Flask("bare"))
+    for app, its_backend in zip(apps, [backend, new_backend()], strict=True):
+        its_backend.script = Says(f"From {app.name}.")
+        app.config.update(
+            GATEWAY_BACKEND_URL=its_backend.url,
+            GATEWAY_API_KEY=KEY,
+            GATEWAY_CONCURRENCY=3,
+            GATEWAY_BACKEND_MASK=False,
+            GATEWAY_DATABASE_URL=f"sqlite:///{tmp_path}/{app.name}.db",
+            DATABASE_URL="mysql://the.hosts/own",
+        )
+        gateway.init_app(app, url_prefix="/llm")
+    with (
+        contextlib.closing(gateway),
+        usage_recorded.connected_to(lambda _, record: heard.append(current_app.name)),
+    ):
+        assert [ask(app).json["content"][0]["text"] for app in apps] == ["From one.", "From two."]
+        usage = apps[1].test_client().get("/llm/v1/usage", headers={"x-api-key": KEY}).json
+    assert (heard, usage["organisation"]["concurrency"], usage["total"]["requests"]) == (["one", "two"], 3, 1)
+
+
+def test_a_path_can_have_a_route_for_another_method(app, backend, tmp_path):
+    config = {
+        "backends": {"b": {"url": backend.url}},
+        "api_key": KEY,
+        "database_url": f"sqlite:///{tmp_path}/g.db",
+    }
+    with contextlib.closing(Gateway(config)) as gateway:
+        gateway.blueprint.get("/v1/messages", endpoint="listing")(lambda: "a list")
+        gateway.init_app(app, url_prefix="/llm")
+        assert (app.test_client().get("/llm/v1/messages").text, ask(app).status_code) == ("a list", 200)
+        refused = app.test_client().put("/llm/v1/messages")
+    assert (refused.status_code, refused.json["type"]) == (405, "error")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_hosts_tests_can_mock_the_back_end_with_responses(app, mount, stream):
+    says, url = Says("Mocked."), "http://127.0.0.1:9/v1"
+    with responses.RequestsMock(assert_all_requests_are_fired=False) as mock:
+        mock.get(f"{url}/models", json={"data": [{"id": "small"}]})
+        mock.post(
+            f"{url}/chat/completions",
+            **{"body": b"".join(says.events())} if stream else {"json": says.whole()},
+        )
+        gateway = mount(backends={"main": {"url": url}})
+        assert '"text":"Mocked."' in ask(app, stream=stream).text
+        gateway.close()
+
+
+def test_the_host_names_the_end_user(app, mount):
+    mount(end_user=lambda: request.headers.get("x-login", type=int))
+    client, body = app.test_client(), {"messages": HELLO}
+    heard = []
+    with usage_recorded.connected_to(lambda sender, record: heard.append(record["user"])):
+        for headers in ({"x-login": "0", "x-gateway-user": "boss"}, {"x-gateway-user": "ana"}):
+            client.post("/llm/v1/messages", json=body, headers={"x-api-key": KEY} | headers)
+    assert heard == ["0", "ana"]

@@ -13,6 +13,7 @@ from tests.support.server import GUNICORN, HELLO, KEY, events_of, eventually
 from tests.support.translation import message_in, summary
 
 NEVER = threading.Event()
+HANG_UP = 1 + 2  # the second that is promised, and room for a busy test machine; no ping comes so soon
 
 
 def until(events, kind):
@@ -107,7 +108,7 @@ def test_separate_time_outs_for_the_first_token_and_for_silence(serve, backend):
 
 
 @pytest.mark.parametrize(
-    ("stream", "script", "pays"),
+    ("stream", "script", "has_output"),
     [
         (False, Says(before=NEVER), False),
         (True, Says(before=NEVER), False),
@@ -115,16 +116,16 @@ def test_separate_time_outs_for_the_first_token_and_for_silence(serve, backend):
         (True, Says("a", NEVER), True),
     ],
 )
-def test_a_leaving_client_stops_the_back_end_and_frees_its_slot(gateway, backend, stream, script, pays):
+def test_a_leaving_client_stops_the_back_end_and_frees_its_slot(gateway, backend, stream, script, has_output):
     backend.script = script
     logged = len(gateway.request_lines)
     with open_request(gateway, stream=stream) as client:
         eventually(lambda: backend.seen)
-        if pays:
+        if has_output:
             client.recv(1)
-    assert backend.hung_up.wait(20)
+    assert backend.hung_up.wait(HANG_UP)
     [line] = eventually(lambda: gateway.request_lines[logged:])
-    assert (line["outcome"], line["output_tokens"] > 0, in_flight(gateway)) == ("client_left", pays, 0)
+    assert (line["outcome"], line["output_tokens"] > 0, in_flight(gateway)) == ("client_left", has_output, 0)
 
 
 def test_a_client_that_stops_reading_or_sending_is_dropped(serve, backend):
@@ -170,4 +171,4 @@ def test_a_stop_sequence_hangs_up_on_the_back_end(gateway, backend, stream):
     backend.script = Says("one E", "ND two", NEVER)
     message = message_in(gateway.post(stream=stream, stop_sequences=["END"]).content)
     assert (summary(message), message["stop_sequence"]) == (["one "], "END")
-    assert backend.hung_up.wait(20)
+    assert backend.hung_up.wait(HANG_UP)

@@ -1,8 +1,12 @@
-"""TLS and proxies between the gateway and a back end."""
+"""TLS, proxies, compression and kept connections."""
 
 import datetime
+import gzip
 import ipaddress
+import json
+import socket
 import ssl
+import subprocess
 import threading
 
 import pytest
@@ -10,8 +14,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.support.backend import Says
-from tests.support.server import events_of
+from tests.support.backend import Answers, Says, refuses
+from tests.support.server import GUNICORN, HELLO, KEY, events_of, eventually
 from tests.support.translation import message_in, summary, user
 
 
@@ -69,3 +73,51 @@ def test_a_proxy_from_the_environment(serve, backend):
     )
     assert gateway.post().ok
     assert backend.seen[0].path == "http://127.0.0.2:9/v1/chat/completions?api-version=1"
+
+
+def test_the_trusted_authorities_may_be_a_folder(serve, tls_backend, certificate):
+    subprocess.run(["openssl", "rehash", certificate.parent], check=True, capture_output=True)
+    assert serve(GATEWAY_BACKEND_URL=tls_backend.url, REQUESTS_CA_BUNDLE=certificate.parent).post().ok
+
+
+@pytest.mark.parametrize("says_goodbye", [False, True])
+def test_a_client_that_leaves_over_tls_is_noticed(serve, backend, certificate, says_goodbye):
+    gateway = serve(command=[*GUNICORN, "--certfile", certificate], wait=False)
+    backend.script = Says(before=threading.Event())
+    context = ssl.create_default_context(cafile=certificate)
+
+    def connect():
+        try:
+            return socket.create_connection(("127.0.0.1", gateway.port), 30)
+        except ConnectionError:
+            return None
+
+    body = json.dumps({"messages": HELLO})
+    with context.wrap_socket(eventually(connect), server_hostname="127.0.0.1") as client:
+        head = f"POST /v1/messages HTTP/1.1\r\nhost: a\r\nx-api-key: {KEY}\r\ncontent-length: {len(body)}"
+        client.sendall(f"{head}\r\n\r\n{body}".encode())
+        eventually(lambda: backend.seen)
+        client.setblocking(False)
+        with pytest.raises(ssl.SSLWantReadError):  # it sends TLS's goodbye, and leaves TCP open
+            client.unwrap() if says_goodbye else client.recv(1)
+        if not says_goodbye:
+            client.close()
+        assert backend.hung_up.wait(5)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_compressed_answer(gateway, backend, stream):
+    says = Says("Hi")
+    body = b"".join(says.events()) if stream else json.dumps(says.whole()).encode()
+    backend.script = Answers(200, gzip.compress(body), {"content-encoding": "gzip"})
+    assert summary(message_in(gateway.post(stream=stream).content)) == ["Hi"]
+    backend.script = Answers(400, gzip.compress(b'{"error":"No moon."}'), {"content-encoding": "gzip"})
+    assert gateway.post(stream=stream).json()["error"]["message"] == "No moon."
+
+
+def test_a_dead_first_key_does_not_hide_the_models(serve, new_backend):
+    backend, refusal = new_backend(), refuses("Incorrect API key provided.", 401)
+    listing = backend.listing
+    backend.listing = lambda path, headers: listing(path, headers) if "good" in headers["authorization"] else refusal
+    gateway = serve(f'[backends.b]\nurl = "{backend.url}"\nkey = ["dead", "good"]')
+    assert [model["id"] for model in gateway.get("/v1/models").json()["data"]] == ["small"]

@@ -14,8 +14,7 @@ from gateway.concurrency.fairness import checkpoint
 from gateway.jsontext import Json
 
 _TEXT_PARTS = ("text", "refusal", "thinking")
-_MARKS = ("cache_control", "signature")  # fields of a part that name no media
-_NOT_BASE64 = re.compile(r"[:.~]")
+_BASE64 = re.compile(r"[A-Za-z0-9+/=\s]{4096}|(?!/)[A-Za-z0-9+/=\s]*\Z")  # a short one could be a path
 
 
 def content_of(pieces: Iterable[Piece]) -> str | Raw | list[Json]:
@@ -42,8 +41,14 @@ def allowed_parts(sent: BackendRequest, content: Any) -> list[Json]:
     parts = []
     for part in content if isinstance(content, list) else [content]:
         checkpoint()
-        marks = {name: part[name] for name in _MARKS if name in part} if isinstance(part, dict) else {}
-        parts.append(_allowed(sent, part) | marks)
+        parts.append(allowed := _allowed(sent, part))
+        match part:
+            case {"cache_control": dict(mark)}:
+                allowed["cache_control"] = {
+                    name: str(mark[name])[:16] for name in ("type", "ttl") if name in mark
+                }
+            case {"signature": str(signature)}:
+                allowed["signature"] = signature
     return parts
 
 
@@ -71,7 +76,7 @@ def _allowed(sent: BackendRequest, part: Any) -> Json:
             kind = "video_url" if "video_url" in part else "audio_url"
             return {"type": kind, kind: {"url": url}}
         case {"input_audio": {"data": str(data), "format": str(format)}}:
-            if _NOT_BASE64.search(data, 0, 4096):
+            if not _BASE64.match(data):
                 attachments.check_url(data)
             return {"type": "input_audio", "input_audio": {"data": data, "format": format}}
         case {"type": str(kind)}:

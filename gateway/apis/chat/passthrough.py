@@ -133,7 +133,7 @@ def _message(sent: BackendRequest, message: Json) -> Json:
         if not any(word in name.lower() for word in _MEDIA_FIELDS):
             kept[name] = value
         elif name == "images" and isinstance(value, list):  # OpenRouter's, in an assistant's message
-            kept[name] = allowed_parts(sent, value)
+            kept[name] = [part for part in allowed_parts(sent, value) if "image_url" in part]
         elif value:
             sent.left_out.add(name[:64])
     return kept

@@ -1,0 +1,40 @@
+"""Slow work takes turns by organisation, and stops when its client leaves."""
+
+import json
+import random
+
+import psutil
+
+from tests.support.server import eventually
+from tests.support.translation import user
+
+
+def slow_to_mask():
+    draw = random.Random(1).randrange
+    return [user(" ".join(f"+1 215 {draw(200, 999)} {draw(1000, 1100)}" for _ in range(120_000)))]
+
+
+def test_an_organisation_is_served_while_anothers_slow_work_goes_on(serve, backend, key_of, open_request):
+    gateway = serve(GATEWAY_BACKEND_MASK=1)
+    calm, slow = key_of(gateway, "calm"), slow_to_mask()
+    assert gateway.post(key=calm).ok
+    noisy = [open_request(gateway, messages=slow) for _ in range(6)]
+    for _ in range(3):
+        assert gateway.post(key=calm, messages=[user("The tide turns at noon. " * 8000)]).ok
+    assert [len(json.dumps(body)) < 300_000 for body in backend.bodies] == [True] * 4
+
+    for client in noisy:
+        client.close()
+    lines = eventually(
+        lambda: [line for line in gateway.request_lines if line["organisation"] == "default"][5:]
+    )
+    assert (lines[0]["status"], len(backend.seen)) == (499, 4)
+    assert psutil.Process(gateway.worker_pids[0]).cpu_percent(0.3) < 50
+
+
+def test_token_counts_in_flight_are_bounded(serve, open_request):
+    gateway = serve()
+    for _ in range(32):
+        open_request(gateway, path="/v1/messages/count_tokens", length=1000)
+    eventually(lambda: gateway.post("/v1/messages/count_tokens").status_code == 429)
+    assert gateway.post().ok
