@@ -149,14 +149,13 @@ def as_gateway_error(error: Exception, request_id: str) -> GatewayError:
 
 
 def clear_frames(error: BaseException) -> None:
-    """Drop the local variables that a handled error's tracebacks hold.
+    """Cut a handled error off from its traceback and its causes, and drop their frames' variables.
 
     An error and its frames often refer to each other, so a request's body would wait for the collector.
     """
-    pending, seen = [error], set()
+    pending = [error]
     while pending:
-        seen.add(id(current := pending.pop()))
+        current = pending.pop()
         traceback.clear_frames(current.__traceback__)
-        pending += [
-            each for each in (current.__cause__, current.__context__) if each and id(each) not in seen
-        ]
+        pending += filter(None, (current.__cause__, current.__context__))
+        current.__traceback__ = current.__cause__ = current.__context__ = None

@@ -14,7 +14,7 @@ from gateway.accounts.reports import record_view
 from gateway.cli import flask_commands
 from gateway.config import Settings, load_settings
 from gateway.config.sources import Config
-from gateway.web.blueprint import new_blueprint
+from gateway.web.blueprint import new_blueprint, register
 from gateway.web.state import AppState, Authenticate, AuthoriseConsole, EndUser
 
 usage_recorded = Namespace().signal("usage-recorded")
@@ -80,7 +80,7 @@ class Gateway:
         announce = functools.partial(self._announce, app)
         state = AppState(settings, self._authenticate, self._end_user, announce, self._authorise_console)
         app.extensions[self.name], mounted[state] = state, self
-        app.register_blueprint(self.blueprint, url_prefix=prefix, owns_app=owns_app)
+        register(self.blueprint, app, state, prefix, owns_app=owns_app)
         app.cli.add_command(flask_commands(self.name, settings, prefix))
 
     def _announce(self, app: Flask, record: Record, caller: Caller) -> None:

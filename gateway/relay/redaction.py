@@ -9,7 +9,7 @@ _HIDDEN = "…"
 _WORD = re.compile(r"\w+")
 _WORD_OF_A_VALUE = re.compile(r'\w++(?!":)', re.ASCII)  # the names of fields give nothing away
 _ESCAPE = re.compile(rb"\\(?:u\w{4}|[bfnrt])")
-_QUOTED = re.compile(r"""["'`:][^"'`]*""")  # from a quotation mark or a colon to the next mark
+_QUOTED = re.compile(r"""(?<!\w)(["'`]).*?(?:\1(?!\w)|\Z)|:.*""", re.DOTALL)  # or all that follows a colon
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,13}|\d{1,3}")
 _WINDOW, _OVERLAP = 128 * 1024, 256
 

@@ -1,6 +1,5 @@
-"""The turns of one request: its model's, a roomier model's if the prompt overflows, and a vision model's."""
+"""The turns of one request: its model's, or a roomier model's if the prompt overflows."""
 
-import functools
 from collections.abc import Sequence
 
 from gateway.accounts import Accounts
@@ -8,17 +7,16 @@ from gateway.config import Model
 from gateway.conversation.events import Event
 from gateway.conversation.request import Request
 from gateway.conversation.usage import Usage
-from gateway.errors import BackendFailed, PromptTooLong, Unavailable, clear_frames
+from gateway.errors import PromptTooLong, clear_frames
 from gateway.privacy import Masking
-from gateway.relay import vision
 from gateway.relay.bill import Bill
 from gateway.relay.intake import Resources
 from gateway.relay.model_choice import ModelChoice
 from gateway.relay.prompt import PromptBuilder
 from gateway.relay.reply import COMMITTED, Reply, Step
 from gateway.relay.turn import Turn
+from gateway.relay.vision import Describer
 from gateway.routing.quirks import Quirks
-from gateway.routing.router import Target
 
 
 class Turns:
@@ -36,7 +34,8 @@ class Turns:
         self.targets = choice.targets(models)
         self.latest: Turn | None = None  # of the model that answers the client
         self._models, self._choice, self._reply, self._bill = models, choice, reply, bill
-        self._resources, self._prompts, self._quirks, self._accounts = resources, prompts, quirks, accounts
+        self._resources, self._prompts, self._quirks = resources, prompts, quirks
+        self._describer = Describer(choice, reply, bill, resources, prompts, quirks, accounts)
 
     @property
     def last_usage(self) -> Usage:
@@ -51,7 +50,7 @@ class Turns:
                 request,
                 self._reply,
                 self._resources,
-                self._prompts.with_describer(self._describe),
+                self._prompts.with_describer(self._describer.describe),
                 self._quirks,
                 self._bill.admitter(request, self._models),
                 is_last=is_last,
@@ -76,23 +75,3 @@ class Turns:
         prompt.mask(prompt.sent.body)
         assert prompt.masking
         return prompt.masking
-
-    def _describe(self, model: Model, urls: Sequence[str]) -> Step[dict[str, str | None]]:
-        if not (models := [each for each in self._choice.helper(model.vision_model) if each.vision]):
-            return dict.fromkeys(urls)
-        ask = functools.partial(self._ask_helper, models)
-        return (yield from vision.describe(urls, models[0], ask, self._accounts, self._resources))
-
-    def _ask_helper(self, models: Sequence[Model], request: Request) -> Step[list[Event]]:
-        try:
-            targets: Sequence[Target] = self._choice.targets(models)
-        except Unavailable as error:
-            raise BackendFailed(error.message) from None
-        admit = self._bill.admitter(request, models, is_helper=True)
-        turn = Turn(request, self._reply, self._resources, self._prompts, self._quirks, admit, is_last=False)
-        try:
-            events = yield from turn.run(targets)
-        finally:
-            self._bill.add(turn, is_helper=True)
-        assert turn.prompt
-        return events if turn.prompt.sent.images else []  # a model that refused the image would invent one

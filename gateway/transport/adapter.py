@@ -108,7 +108,7 @@ class Adapter(HTTPAdapter):
         """Only the urllib3 response is read, so cookies and the charset need not be worked out."""
         self.heard_at = time.monotonic()
         response = requests.Response()
-        response.status_code, response.raw = resp.status, resp
+        response.request, response.status_code, response.raw = req, resp.status, resp
         return response
 
 

@@ -98,12 +98,10 @@ class Call:
                 request, stream=True, timeout=timeouts, proxies=self._adapter.proxies
             ).raw
         except OSError as error:  # as all of requests' errors are
+            timed_out, cause = isinstance(error, requests.ReadTimeout), _root_cause(error)
             clear_frames(error)
-            timed_out = isinstance(error, requests.ReadTimeout)
             if not self._sock:
-                raise Unreachable(
-                    "no connection in time" if timed_out else _root_cause(error), began
-                ) from None
+                raise Unreachable("no connection in time" if timed_out else cause, began) from None
             if timed_out:
                 raise BackendSilent("The back end did not answer in time.") from None
             if not self._reused or self._hung_up:

@@ -2,7 +2,6 @@
 
 import functools
 from collections import defaultdict
-from typing import cast
 
 from flask import Blueprint, Flask, Response, request, url_for
 from flask.blueprints import BlueprintSetupState
@@ -32,15 +31,36 @@ def new_blueprint(name: str) -> Blueprint:
     get("/healthz")(health.healthz)
     get("/readyz")(health.readyz)
     get("/openapi.json")(openapi_document)
-    blueprint.record(_add_admin_api)
-    blueprint.record(_add_fallbacks)
-    blueprint.record(_add_operators_routes)
     return blueprint
+
+
+def register(blueprint: Blueprint, app: Flask, state: AppState, prefix: str, *, owns_app: bool) -> None:
+    """Also adds the routes that this app's settings turn on. A host app may have an /admin of its own."""
+    app.register_blueprint(blueprint, url_prefix=prefix)
+    setup, settings = blueprint.make_setup_state(app, {"url_prefix": prefix}), state.settings
+    # These are imported late, so that a worker pays only for those in use.
+    if settings.metrics_token:
+        from gateway.web import metrics
+
+        setup.add_url_rule("/metrics", view_func=metrics.metrics, strict_slashes=False)
+    if settings.admin_secret:
+        from gateway.web import admin
+
+        admin.add_routes(setup, settings.admin_secret)
+    _add_fallbacks(setup, owns_app)
+    if settings.admin_secret or state.authorise_console:  # after the fallbacks: its errors are pages
+        from gateway.web import console
+
+        console.add_routes(setup, state)
+    if settings.cors_origins:
+        from gateway.web import cors
+
+        cors.allow_origins(app, prefix, settings.cors_origins)
 
 
 @public
 def openapi_document() -> Response:
-    from gateway.web import openapi  # imported late, as are the operator's parts: few workers need them
+    from gateway.web import openapi  # imported late: few workers need it
 
     return json_response(openapi.document(url_for(".openapi_document").removesuffix("/openapi.json")))
 
@@ -62,7 +82,7 @@ def _wrong_method(allowed: str, /, **_: str) -> Response:
     raise WrongMethod(f"Use {allowed} here, not {request.method}.", headers={"Allow": allowed})
 
 
-def _add_fallbacks(setup: BlueprintSetupState) -> None:
+def _add_fallbacks(setup: BlueprintSetupState, owns_app: bool) -> None:
     """Flask's own 404 and 405 would go to the host app's error handlers, and are not JSON."""
     prefix, methods = setup.url_prefix or "", defaultdict[str, set[str]](set)
     for rule in setup.app.url_map.iter_rules():
@@ -77,29 +97,5 @@ def _add_fallbacks(setup: BlueprintSetupState) -> None:
     ours = ["/v1/<path:rest>"] if prefix else ["/v1/messages/<path:rest>", "/v1/v1/<path:rest>"]
     if "/admin/api/openapi.json" in methods:
         ours.append("/admin/api/<path:rest>")
-    for path in ["/", "/<path:rest>"] if setup.options.get("owns_app") else ours:
+    for path in ["/", "/<path:rest>"] if owns_app else ours:
         setup.add_url_rule(path, "not_found", _not_found, methods=_METHODS)
-
-
-def _add_admin_api(setup: BlueprintSetupState) -> None:
-    if admin_secret := setup.app.extensions[setup.name].settings.admin_secret:
-        from gateway.web import admin
-
-        admin.add_routes(setup, admin_secret)
-
-
-def _add_operators_routes(setup: BlueprintSetupState) -> None:
-    """Only those that this app's settings turn on, since a host app may have an /admin of its own."""
-    state: AppState = setup.app.extensions[setup.name]
-    if state.settings.cors_origins:
-        from gateway.web import cors
-
-        cors.allow_origins(cast(Flask, setup.app), setup.url_prefix or "", state.settings.cors_origins)
-    if state.settings.metrics_token:
-        from gateway.web import metrics
-
-        setup.add_url_rule("/metrics", view_func=metrics.metrics, strict_slashes=False)
-    if state.settings.admin_secret or state.authorise_console:
-        from gateway.web import console
-
-        console.add_routes(setup, state)

@@ -16,11 +16,16 @@ OTHER_PICTURE = {"type": "image", "source": PICTURE["source"] | {"data": "BBBB"}
 @pytest.fixture
 def start(serve, backend):
     config = f"""
+        default_model = "small"
         backends.b.url = "{backend.url}"
-        models.small = {{vision = false, vision_model = "eyes", long_context_model = "roomy", price = {{input = 1000, output = 0}}}}
         models.unsure = {{vision_model = "eyes"}}
         models.eyes.price = {{input = 100, output = 0}}
         models.roomy = {{long_context_model = "small", price = {{input = 2000, output = 0}}}}
+        [models.small]
+        vision = false
+        vision_model = "eyes"
+        long_context_model = "roomy"
+        price = {{input = 1000, output = 0}}
     """
     backend.script = lambda body: Says("A red heron." if body["model"] == "eyes" else "Hi")
     return lambda **variables: serve(config, **variables)

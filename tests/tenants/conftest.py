@@ -26,8 +26,8 @@ def open_request():
     def send(gateway, key=KEY, path="/v1/messages", length=None, **fields):
         body = json.dumps({"messages": HELLO} | fields).encode()
         clients.append(client := socket.create_connection(("127.0.0.1", gateway.port), 30))
-        head = f"POST {path} HTTP/1.1\r\nhost: a\r\nx-api-key: {key}\r\ncontent-length: {length or len(body)}\r\n\r\n"
-        client.sendall(head.encode() + body)
+        head = f"POST {path} HTTP/1.1\r\nhost: a\r\nx-api-key: {key}\r\ncontent-length: {length or len(body)}"
+        client.sendall(f"{head}\r\n\r\n".encode() + body)
         return client
 
     yield send

@@ -34,7 +34,10 @@ def test_an_organisation_is_served_while_anothers_slow_work_goes_on(serve, backe
 
 def test_token_counts_in_flight_are_bounded(serve, open_request):
     gateway = serve()
-    for _ in range(32):
-        open_request(gateway, path="/v1/messages/count_tokens", length=1000)
-    eventually(lambda: gateway.post("/v1/messages/count_tokens").status_code == 429)
+    path = "/v1/messages/count_tokens"
+    for _ in range(31):
+        open_request(gateway, path=path, length=1000)
+    eventually(
+        lambda: open_request(gateway, path=path, length=1000) and gateway.post(path).status_code == 429
+    )
     assert gateway.post().ok

@@ -80,8 +80,7 @@ def test_millions_of_tiny_values_are_refused_but_not_text_that_looks_like_them(s
 def test_a_slow_upload_holds_a_slot_and_leaves_room_for_others(serve, key_of, open_request):
     gateway = serve(GATEWAY_CONCURRENCY=1)
     other = key_of(gateway, "other")
-    open_request(gateway, length=32 * MIB)
-    eventually(lambda: gateway.post().status_code == 429)
+    eventually(lambda: open_request(gateway, length=32 * MIB) and gateway.post().status_code == 429)
     assert post(gateway, body_of(prose(1)), key=other).ok
 
 

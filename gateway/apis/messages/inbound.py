@@ -1,5 +1,6 @@
 """Messages as a client's API. The middle form has its shape, so parsing is most of the translation."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -107,11 +108,20 @@ def parse(body: bytes, headers: Mapping[str, str]) -> Request:
         effort=str(config.effort)[:64] if config.effort else None,
         output_schema=format.schema.copy() if format else None,
         caches_all=bool(given.get("cache_control")),
-        user=user if isinstance(user, str) else None,
+        user=_person(user) if isinstance(user, str) else None,
         original=Original(
             body, {"anthropic-beta": headers.get("anthropic-beta", "")}, frozenset(untranslatable(given))
         ),
     )
+
+
+def _person(user_id: str) -> str:
+    """Claude Code's is JSON that names the session too, which would make each session another user."""
+    if user_id.startswith("{") and len(user_id) < 1000:
+        with contextlib.suppress(jsontext.BadJson):
+            named = jsontext.decode(user_id.encode(), jsontext.ANY)
+            return str(named.get("account_uuid") or named.get("device_id") or user_id)
+    return user_id
 
 
 def conversation_start(request: Request) -> tuple[bytes, bool]:
