@@ -225,3 +225,9 @@ def test_prices_matter_once_somebody_pays(cli, doctor, backend):
     priced = "[models.small]\nprice = { input = 0, output = 0 }\n"
     says(doctor(config=priced + "[models.large]"), "prices", "warning", "(large)")
     assert doctor(config=priced) == {}
+
+
+def test_the_search_provider_is_tried(doctor, search):
+    assert (doctor(GATEWAY_SEARCH_URL=search.url), len(search.asked)) == ({}, 1)
+    search.reply = (403, b"Forbidden")
+    assert "search.formats" in doctor()["search"]

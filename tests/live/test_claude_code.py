@@ -96,3 +96,16 @@ def test_a_tool_loop_on_a_real_model(claude, serve, llama_server, tmp_path):
     options = ["--tools", "Read", "--system-prompt", "You read files with the Read tool."]
     outcome = claude(tmp_path, settings(server) | variables, task, *options, timeout=300)
     assert "marzipan" in outcome["result"].lower()
+
+
+def test_its_web_search_returns_sources(claude, serve, backend, search, tmp_path):
+    def model(body):
+        is_search = [each["function"]["name"] for each in body.get("tools", [])] == ["web_search"]
+        if results(body):
+            return Says("It is at five past two." if is_search else results(body)[0])
+        return Says(call("web_search" if is_search else "WebSearch", '{"query": "high water today"}'))
+
+    backend.script, gateway = model, serve(GATEWAY_SEARCH_URL=search.url)
+    outcome = claude(tmp_path, settings(gateway), "When is high water?", "--allowedTools", "WebSearch")
+    assert "https://tides.example/today" in outcome["result"] and "five past two" in outcome["result"]
+    assert search.queries == ["high water today"]

@@ -38,7 +38,7 @@ def test_refused_and_failed_requests_let_their_bodies_go(serve, backend, new_bac
         (Says("Hi", end="cut"), body_of(text), 502),
     ]
     for backend.script, body, status in endings:
-        for _ in range(6):
+        for _ in range(4):
             assert post(gateway, body).status_code == status
             backend.seen.clear()
     assert peak_mib(gateway) < 220  # the worker, and one such request

@@ -8,6 +8,7 @@ from gateway.cli.checkup.backend import BackendCheck
 from gateway.cli.checkup.database import check_database
 from gateway.cli.checkup.finding import Finding, failed, ok
 from gateway.cli.checkup.model import check_model
+from gateway.cli.checkup.search import check_search
 from gateway.cli.deployment import Deployment
 from gateway.config import Model, Settings
 from gateway.errors import NotFound, SettingsError, Unavailable
@@ -56,6 +57,8 @@ def check_all(deployment: Deployment, only: Sequence[str], timeout: float) -> It
         for probe in backend.probes:
             yield f"Model {probe.target.model.id} on {name}", check_model(probe)
     yield "Models", problems
+    if settings.search and not only:
+        yield f"Search provider ({settings.search.kind})", check_search(settings.search)
 
 
 def _refusals(error: SettingsError) -> list[Finding]:
