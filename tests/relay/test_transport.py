@@ -118,6 +118,8 @@ def test_a_compressed_answer(gateway, backend, stream):
 def test_a_dead_first_key_does_not_hide_the_models(serve, new_backend):
     backend, refusal = new_backend(), refuses("Incorrect API key provided.", 401)
     listing = backend.listing
-    backend.listing = lambda path, headers: listing(path, headers) if "good" in headers["authorization"] else refusal
+    backend.listing = lambda path, headers: (
+        listing(path, headers) if "good" in headers["authorization"] else refusal
+    )
     gateway = serve(f'[backends.b]\nurl = "{backend.url}"\nkey = ["dead", "good"]')
     assert [model["id"] for model in gateway.get("/v1/models").json()["data"]] == ["small"]
