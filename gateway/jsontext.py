@@ -127,11 +127,22 @@ def spelling(value: Any) -> str:
     return encode(value).decode(errors="replace").strip('"')
 
 
-def compact_object(text: str) -> str | None:
-    """The compact form of a JSON object, or None if the text is anything else."""
-    if not text.lstrip().startswith("{"):
-        return None
+def as_object(text: str) -> msgspec.Raw | None:
+    """A JSON object as it is written, or None if the text is anything else."""
     try:
-        return compact(decode(text.encode(), _UNPARSED))
+        return decode(text.encode(), _UNPARSED) if text.lstrip().startswith("{") else None
+    except BadJson:
+        return None
+
+
+def compact_object(text: str) -> str | None:
+    """Likewise, in its compact form."""
+    try:
+        return compact(value) if (value := as_object(text)) else None
     except (BadJson, RecursionError):
         return None
+
+
+def call_input(arguments: str) -> msgspec.Raw:
+    """An earlier call's arguments as an object, whatever the model wrote."""
+    return as_object(arguments or "{}") or msgspec.Raw(encode({"_malformed_arguments": arguments}))

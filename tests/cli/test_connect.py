@@ -1,8 +1,11 @@
 import json
 import subprocess
 import sys
+import tomllib
 
 import pytest
+
+from tests.support.server import KEY
 
 MODEL_VARIABLES = ["ANTHROPIC_MODEL", *(f"ANTHROPIC_DEFAULT_{t}_MODEL" for t in ("OPUS", "SONNET", "HAIKU"))]
 
@@ -55,3 +58,37 @@ def test_a_shell_reads_the_exports_back_unchanged(cli):
     show = f"{sys.executable} -c 'import json, os; print(json.dumps(dict(os.environ)))'"
     exported = json.loads(subprocess.check_output(["sh", "-c", cli(*command) + show]))
     assert exported.items() >= cli.json(*command)["env"].items()
+
+
+def test_codex_gets_its_settings(cli, connect, backend):
+    backend.models = [{"id": 'qwen "3"', "max_model_len": 32_768}]
+    provider = {"name": "gateway", "base_url": "http://127.0.0.1:9000/v1", "wire_api": "responses"}
+    assert tomllib.loads(cli("connect", "codex")) == {
+        "model": 'qwen "3"',
+        "model_provider": "gateway",
+        "model_context_window": 32_768,
+        "model_providers": {"gateway": provider | {"env_key": "GATEWAY_API_KEY"}},
+    }
+    with_key = tomllib.loads(cli("connect", "codex", "--key", "sk-hers"))["model_providers"]["gateway"]
+    assert with_key == provider | {"http_headers": {"Authorization": "Bearer sk-hers"}}
+
+
+def test_a_client_s_machine_asks_the_gateway(cli, serve, backend):
+    backend.models = [{"id": "tiny"}, {"id": "small", "max_model_len": 131_072}]
+    server = serve()
+    remote = "--url", f"{server.url}/v1/", "--key", KEY
+    variables = cli.json("connect", "claude-code", *remote)["env"]
+    assert (variables["ANTHROPIC_MODEL"], variables["CLAUDE_CODE_MAX_CONTEXT_TOKENS"]) == ("small", "131072")
+    assert tomllib.loads(cli("connect", "codex", *remote, "--model", "tiny"))["model"] == "tiny"
+    assert cli.json("models", *remote) == json.loads(server.cli("models", "--json"))
+    assert "no model named 'huge'" in cli.error("connect", "codex", *remote, "--model", "huge")
+    assert "HTTP 401" in cli.error("models", "--url", server.url, "--key", "sk-wrong")
+    server.kill()
+    assert "Cannot ask" in cli.error("connect", "codex", *remote)
+    assert tomllib.loads(cli("connect", "codex", *remote, "--model", "huge"))["model"] == "huge"
+
+
+def test_models_are_listed_with_their_sizes(cli, connect, backend):
+    backend.models = [{"id": "qwen", "max_model_len": 8192}, {"id": "tiny"}]
+    rows = [line.split() for line in cli("models").splitlines()[1:]]
+    assert rows == [["qwen", "8192", "32768", "yes"], ["tiny", "-", "32768", "-"]]

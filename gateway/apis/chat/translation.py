@@ -93,12 +93,12 @@ def _call(call: Any) -> TurnBlock:
         case {"id": str(id), "function": {"name": str(name)} as function}:
             given = function.get("arguments") or "{}"
             text = given if isinstance(given, str) else jsontext.encode(given).decode()
-            arguments = jsontext.compact_object(text) or jsontext.encode({"_malformed_arguments": text})
+            arguments = jsontext.call_input(text)
         case {"id": str(id), "custom": {"name": str(name), "input": str(text)}}:
-            arguments = jsontext.encode({"input": text})
+            arguments = Raw(jsontext.encode({"input": text}))
         case _:
             raise ValueError("A tool call needs an id, and a function with a name")
-    return TurnBlock("tool_use", id=id, name=name, input=Raw(arguments))
+    return TurnBlock("tool_use", id=id, name=name, input=arguments)
 
 
 def _blocks(content: Any) -> list[TurnBlock]:

@@ -91,7 +91,7 @@ class InputItems:
                     items.append(self._call(block))
                 elif block.type == "thinking":
                     checkpoint()
-                    item = reasoning.item_for(self._options, block.signature, block.thinking or "")
+                    item = reasoning.item_for(self._sent, block.signature, block.thinking or "")
                     items += [item] if item else []
                 elif text := block.text if block.type == "text" else self._assistant_text(block):
                     items.append({"type": "message", "role": "assistant", "content": text})

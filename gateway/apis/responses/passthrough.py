@@ -133,7 +133,7 @@ def _item(sent: BackendRequest, item: Item, given: Json) -> Json | None:
     options = sent.options
     if item.type == "reasoning":
         if signed := reasoning.signature_of(item.id, item.encrypted_content):
-            built = reasoning.item_for(options, signed, reasoning_text(item.content or item.summary))
+            built = reasoning.item_for(sent, signed, reasoning_text(item.content or item.summary))
             if (
                 built and "encrypted_content" in built
             ):  # its summary and other fields are as the client has them

@@ -4,7 +4,7 @@ A client's `encrypted_content` holds a signature that the gateway made, which na
 of the only Responses back end, as it came.
 """
 
-from gateway.apis.base import EncodeOptions
+from gateway.apis.base import BackendRequest, EncodeOptions
 from gateway.conversation import signature
 from gateway.conversation.signature import OpaqueState
 from gateway.jsontext import Json
@@ -27,9 +27,11 @@ def sign(options: EncodeOptions, id: object, encrypted: str | None) -> str:
     return _sign(_issuer(options), id, encrypted)
 
 
-def item_for(options: EncodeOptions, signed: str | None, text: str) -> Json | None:
+def item_for(sent: BackendRequest, signed: str | None, text: str) -> Json | None:
     """The input item for a thinking block, if this back end can read it. A client may have forged it."""
+    options = sent.options
     if REFUSED in options.unsupported:
+        sent.left_out.add(REFUSED)
         return None
     details = signature.read(signed, _issuer(options)).details or signature.read(signed, _ANY_ISSUER).details
     match details:

@@ -18,7 +18,6 @@ from gateway.conversation.blocks import (
     Message,
     Source,
     TurnBlock,
-    is_object,
     is_string,
     present,
     text_of,
@@ -122,11 +121,10 @@ def _call(item: Item) -> TurnBlock:
         raise ValueError("A call needs a name")
     if item.type == "custom_tool_call":
         arguments = Raw(b'{"input":%b}' % (item.input if present(item.input) else b'""'))
-    elif is_object(item.arguments):
-        arguments = item.arguments
+    elif isinstance(item.arguments, str) or not item.arguments:
+        arguments = jsontext.call_input(item.arguments or "")
     else:
-        text = (present(item.arguments) and text_of(item.arguments)) or "{}"
-        arguments = Raw(jsontext.compact_object(text) or jsontext.encode({"_malformed_arguments": text}))
+        arguments = jsontext.call_input(jsontext.encode(item.arguments).decode())
     return TurnBlock("tool_use", id=item.call_id, name=flat_name(item.namespace, name), input=arguments)
 
 
