@@ -54,6 +54,11 @@ class Profile:
         """As opposed to a server that imitates its API."""
         return self.kind == "anthropic"
 
+    @property
+    def may_be_anthropic(self) -> bool:
+        """A server of no known kind may be a proxy in front of it."""
+        return self.kind in ("anthropic", "generic")
+
 
 @dataclass(frozen=True, slots=True)
 class Timeouts:

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.apis import APIS
+from gateway.config import load_settings
 from gateway.conversation import signature
 from gateway.errors import InvalidRequest
 from tests.apis.test_fuzz import CHAT, MESSAGES, damaged
@@ -307,3 +308,38 @@ def test_a_damaged_request_is_sent_or_refused_by_name(api, sample):
             assert body != sample
 
     check()
+
+
+def test_a_tool_loop_begun_without_thinking_ends_without_it():
+    turns = [user("Go"), assistant(tool_use()), user(result())]
+    assert "thinking" not in accepted(messages=turns, thinking=BUDGET)
+    assert (
+        accepted(messages=[*turns, assistant("Dry."), user("And now?")], thinking=BUDGET)["thinking"]
+        == BUDGET
+    )
+    assert sent(kind="llamacpp", messages=turns, thinking=BUDGET)["thinking"] == BUDGET
+
+
+def test_claude_codes_system_texts_suit_an_own_servers_template_and_cache():
+    system = [text("x-anthropic-billing-header: cch=1f"), text("Rules")]
+    body = sent(kind="vllm", system=system, messages=[user("Go"), {"role": "system", "content": "Note"}])
+    assert (body["system"], body["messages"][1]) == ([text("Rules")], user("<system>\nNote\n</system>"))
+
+
+def test_a_chat_clients_text_file_and_allowed_tools():
+    file = {"type": "file", "file": {"filename": "a.txt", "file_data": "data:text/plain;base64,VGlkZXM="}}
+    other = {"type": "function", "function": {"name": "erase"}}
+    choice = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [FUNCTION]}}
+    turns = [{"role": "user", "name": "ana", "content": [file]}]
+    prompt = prepare("chat", messages=turns, tools=[other, FUNCTION], tool_choice=choice)
+    body = json.loads(prompt.payload())
+    assert "Tides" in body["messages"][0]["content"][0]["text"] and prompt.sent.left_out == {"name"}
+    assert [each["name"] for each in body["tools"]] == ["forecast"]
+
+
+@pytest.mark.parametrize(("given", "kind"), [({}, "anthropic"), ({"api": "chat"}, "generic")])
+def test_anthropic_is_known_by_its_host(given, kind):
+    backend = load_settings(
+        {"backends": {"b": {"url": "https://api.anthropic.com/v1"} | given}}, {}
+    ).backends["b"]
+    assert (backend.profile.kind, backend.api, backend.mask) == (kind, given.get("api", "messages"), True)

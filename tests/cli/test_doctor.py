@@ -1,9 +1,11 @@
+import contextlib
 import json
 import threading
 
 import pytest
 
 from tests.support import backend as fake
+from tests.support.anthropic_backend import FakeAnthropic, Replies, signed
 from tests.support.backend import Answers, Says, call, refuses
 from tests.support.server import BACKEND_KEY, free_port
 
@@ -231,3 +233,20 @@ def test_the_search_provider_is_tried(doctor, search):
     assert (doctor(GATEWAY_SEARCH_URL=search.url), len(search.asked)) == ({}, 1)
     search.reply = (403, b"Forbidden")
     assert "search.formats" in doctor()["search"]
+
+
+def test_anthropic_is_checked_through_its_own_api(doctor):
+    def model(body):
+        if "tools" in body:
+            return Replies(
+                {"type": "tool_use", "id": "toolu_1", "name": "get_weather", "input": {"city": "Paris"}}
+            )
+        return Replies(signed("Hm."), "391") if "budget_tokens" in body["thinking"] else Replies("Hello.")
+
+    with contextlib.closing(FakeAnthropic()) as claude:
+        claude.script, claude.generation = model, "old"
+        variables = {"GATEWAY_BACKEND_URL": claude.url, "GATEWAY_BACKEND_KIND": "anthropic"}
+        assert doctor(**variables) == {}
+        assert claude.sent["thinking"]["budget_tokens"] == 1024
+        priced = "[models.small]\nprice = { input = 3, cache_write = 3.75, output = 15 }"
+        says(doctor(config=priced), "price", "warning", "cache_write_1h, search")

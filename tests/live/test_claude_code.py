@@ -1,11 +1,13 @@
 """The real Claude Code, with a scripted model or a real one behind the gateway."""
 
+import contextlib
 import json
 import re
 
 import pytest
 
 from scripts.live_tools import MODEL
+from tests.support.anthropic_backend import FakeAnthropic, Replies, signed
 from tests.support.backend import Says, call, refuses
 from tests.support.pdf import pdf, words
 from tests.support.server import KEY
@@ -88,9 +90,15 @@ def test_it_edits_a_line_with_an_address_that_the_model_never_sees(claude, serve
     assert not [seen for seen in backend.seen if b"correio" in seen.raw]
 
 
-def test_a_tool_loop_on_a_real_model(claude, serve, llama_server, tmp_path):
+@pytest.mark.parametrize("api", ["chat", "messages", "responses"])
+def test_a_tool_loop_on_a_real_model(claude, serve, llama_server, tmp_path, api):
     (tmp_path / "note.txt").write_text("The secret word is marzipan.\n")
-    server = serve(GATEWAY_BACKEND_URL=llama_server, GATEWAY_BACKEND_KIND="llamacpp", GATEWAY_MODEL=MODEL)
+    server = serve(
+        GATEWAY_BACKEND_URL=llama_server,
+        GATEWAY_BACKEND_KIND="llamacpp",
+        GATEWAY_BACKEND_API=api,
+        GATEWAY_MODEL=MODEL,
+    )
     variables = {"ANTHROPIC_MODEL": MODEL, "CLAUDE_CODE_EXTRA_BODY": '{"temperature": 0}'}
     task = "Use the Read tool on the file note.txt, and tell me the secret word in it."
     options = ["--tools", "Read", "--system-prompt", "You read files with the Read tool."]
@@ -109,3 +117,30 @@ def test_its_web_search_returns_sources(claude, serve, backend, search, tmp_path
     outcome = claude(tmp_path, settings(gateway), "When is high water?", "--allowedTools", "WebSearch")
     assert "https://tides.example/today" in outcome["result"] and "five past two" in outcome["result"]
     assert search.queries == ["high water today"]
+
+
+def test_a_masked_edit_with_signed_thinking_on_anthropic(claude, serve, tmp_path):
+    owners = tmp_path / "owners.txt"
+    owners.write_text("owner = ana.lima@correio.com.br  # old\n")
+
+    def model(body):
+        said = json.dumps(body["messages"])
+        use = {
+            "type": "tool_use",
+            "id": f"toolu_{len(body['messages'])}",
+            "input": {"file_path": str(owners)},
+        }
+        if not (line := re.search(r"owner = \w+  # old", said)):
+            return Replies(signed("Look first."), use | {"name": "Read"})
+        if "# new" in said:
+            return Replies("Edited.")
+        use["input"] |= {"old_string": line[0], "new_string": line[0].replace("old", "new")}
+        return Replies(signed(f"Change {line[0]}"), use | {"name": "Edit"})
+
+    with contextlib.closing(FakeAnthropic()) as anthropic:
+        anthropic.script = model
+        server = serve(GATEWAY_BACKEND_URL=anthropic.url, GATEWAY_BACKEND_KIND="anthropic")
+        outcome = claude(tmp_path, settings(server), "Update it.", "--allowedTools", "Read,Edit")
+    assert (outcome["result"], owners.read_text()) == ("Edited.", "owner = ana.lima@correio.com.br  # new\n")
+    assert len(anthropic.seen) == 3 and anthropic.seen[-1].raw.count(b'"signature"') == 2
+    assert not [seen for seen in anthropic.seen if b"correio" in seen.raw]

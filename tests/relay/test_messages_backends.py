@@ -119,6 +119,31 @@ def test_the_openai_sdk_finishes_a_tool_loop_on_a_model_with_budgets(gateway, cl
     assert [body.get("thinking", {}).get("budget_tokens") for body in claude.bodies] == [2048, None]
 
 
+@each_way
+def test_a_responses_client_carries_the_signature(gateway, claude, stream):
+    def respond():
+        tools = [{"type": "function", "name": "forecast", "parameters": CITY, "strict": False}]
+        fields = {
+            "model": "old",
+            "input": items,
+            "tools": tools,
+            "reasoning": {"effort": "low"},
+            "store": False,
+        }
+        fields["include"] = ["reasoning.encrypted_content"]
+        if not stream:
+            return gateway.openai().responses.create(**fields)
+        return list(gateway.openai().responses.create(**fields, stream=True))[-1].response
+
+    claude.script, items = writes_to_the_address, [{"role": "user", "content": ADDRESS}]
+    thought, *said = (item.to_dict() for item in respond().output)
+    items += [thought | {"summary": [], "content": []}, *said]
+    items.append({"type": "function_call_output", "call_id": said[-1]["call_id"], "output": "Done"})
+    assert respond().output_text == "Sent."
+    assert len(claude.seen) == 2 and claude.sent["thinking"]["budget_tokens"] == 2048
+    assert claude.sent["messages"][1]["content"][0] == writes_to_the_address(claude.bodies[0]).blocks[0]
+
+
 def test_a_conversation_crosses_back_ends_without_a_refusal(gateway, claude, other, chat):
     claude.script = lambda body: Replies(signed("A"), tool_use(f"toolu_{len(body['messages'])}"))
     other.script = Replies(signed("B", by="other"), tool_use("call_0"))

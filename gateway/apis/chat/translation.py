@@ -1,6 +1,7 @@
 """A Chat Completions client's conversation in the middle form, where the original cannot be sent."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 from marshmallow import fields
@@ -8,10 +9,11 @@ from msgspec import Raw
 
 from gateway import jsontext
 from gateway.apis import validation
+from gateway.apis.adjustments import value_at
 from gateway.apis.attachments import check_url
 from gateway.apis.validation import Count, Lenient, Number
 from gateway.concurrency.fairness import checkpoint
-from gateway.conversation.blocks import Block, Message, Source, TurnBlock
+from gateway.conversation.blocks import Block, Message, Source, Tool, TurnBlock
 from gateway.conversation.request import Request
 from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
@@ -50,16 +52,31 @@ def translate(request: Request) -> Request:
     if not turns:  # a back end needs a turn to answer
         turns.append(Message([TurnBlock("text", block.text or "") for block in system], "user"))
         system = []
+    left_out = {name for name in original.keys() - _CARRIED if original[name] is not None}
+    if any(
+        message.get("name") and message["role"] in ("user", "assistant") for message in original["messages"]
+    ):
+        left_out.add("name")
     return dataclasses.replace(
         request,
         messages=turns,
         system=system,
+        tools=_allowed_tools(request, original.get("tool_choice")),
         temperature=sampling.get("temperature"),
         top_p=sampling.get("top_p"),
         top_k=sampling.get("top_k"),
-        left_out=frozenset(name for name in original.keys() - _CARRIED if original[name] is not None),
+        left_out=frozenset(left_out),
         original=None,
     )
+
+
+def _allowed_tools(request: Request, choice: Any) -> Sequence[Tool]:
+    """The other APIs cannot offer a tool and forbid it."""
+    match choice:
+        case {"allowed_tools": {"tools": list(allowed)}}:
+            names = {str(value_at(each, "function.name")) for each in allowed}
+            return [tool for tool in request.tools if tool.name in names]
+    return request.tools
 
 
 def _turn(message: Json, at: int) -> Message:
@@ -114,7 +131,8 @@ def _block(part: Any) -> TurnBlock:
             check_url(url)
             return TurnBlock("image", source=Source("url", url=url))
         case {"file": {"file_data": str(data)} as file} | ({"file_data": str(data)} as file):
-            source = Source("base64", "application/pdf", data.rpartition(",")[2])
+            head, _, encoded = data.rpartition(",")
+            source = Source("base64", head[5:].partition(";")[0].lower() or "application/pdf", encoded)
             return TurnBlock("document", source=source, title=str(file.get("filename") or "") or None)
         case {"file": _}:
             return TurnBlock("document", source=Source("file"))

@@ -78,7 +78,7 @@ class MessageDecoder:
         self._is_in_text = False
         self._counts: Json = {}
         self._searches = 0
-        self._has_used_server = False
+        self._owes_usage = False  # something was billed that only the final counts tell
         self._end: End | None = None
 
     @property
@@ -103,7 +103,7 @@ class MessageDecoder:
     def has_unseen_cost(self) -> bool:
         """Thinking may be a summary until its signature tells its size, and server tools read more input."""
         is_thinking = bool(self._block and self._block.fields["type"] == "thinking")
-        return self._has_used_server or (is_thinking and self._sent.options.backend.profile.reasoning_hidden)
+        return self._owes_usage or (is_thinking and self._sent.options.backend.profile.reasoning_hidden)
 
     def feed(self, data: bytes) -> None:
         self._read(self._framing.feed(data))
@@ -211,8 +211,10 @@ class MessageDecoder:
             for name in (kind, "signature"):
                 if isinstance(text := fields.get(name), str) and text:
                     self._add_content(name, text, index)
-        elif kind != "redacted_thinking":
-            self._has_used_server |= kind in ("server_tool_use", "mcp_tool_use", "compaction")
+        elif kind == "redacted_thinking":
+            self._owes_usage |= self._passes_through  # no Signature stands for it then
+        else:
+            self._owes_usage |= kind in ("server_tool_use", "mcp_tool_use", "compaction")
             self._searches += kind == "web_search_tool_result" and isinstance(fields.get("content"), list)
             if "input" not in fields:
                 self._announce()

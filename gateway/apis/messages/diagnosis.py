@@ -67,7 +67,7 @@ def _remedies(said: str, sent: BackendRequest) -> Iterator[tuple[str, bool]]:
     if _BAD_THOUGHT.search(said):
         yield signatures.REFUSED, False
         if value_at(body, "thinking.type") == "enabled":
-            yield "thinking:enabled", False
+            yield "thinking", False
     if _BAD_RESULT.search(said) and sent.passes_through:
         yield SERVER_BLOCKS_REFUSED, False
     if _SYSTEM_TURN.search(said) and sent.passes_through:

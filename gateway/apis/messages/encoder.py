@@ -53,7 +53,7 @@ def _translate(sent: BackendRequest, request: Request) -> None:
     body["messages"] = turns.messages
     _add_sampling(sent, request)
     thinking.ask(sent, request)
-    thinking.fit(sent, request, mend=True)
+    thinking.fit(sent, request)
     if "cache_control" not in sent.options.unsupported:
         _mark_for_cache(body)
 

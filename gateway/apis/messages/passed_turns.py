@@ -20,7 +20,7 @@ from gateway.jsontext import Json
 
 SERVER_BLOCKS_REFUSED = "server_tool_blocks"  # in `EncodeOptions.unsupported`
 
-_UNPARSED_ITEMS = msgspec.json.Decoder(list[Raw])
+UNPARSED_ITEMS = msgspec.json.Decoder(list[Raw])
 _SERVER_BLOCKS = frozenset(
     {"server_tool_use", "web_search_tool_result", "web_fetch_tool_result", "tool_search_tool_result"}
 )
@@ -30,16 +30,22 @@ class PassedTurns:
     """Each method takes a value as it was checked, and the same value with all that the client wrote."""
 
     def __init__(self, sent: BackendRequest, *, may_name_files: bool) -> None:
-        self.lost_thinking = False
         self._sent, self._profile = sent, sent.options.backend.profile
         self._content, self._ids = Content(sent), CallIds()
         self._may_name_files = may_name_files
-        self._takes_system_turns = "system_role" not in sent.options.unsupported
+        self._takes_system_turns = "system_role" not in sent.options.unsupported and (
+            self._profile.may_be_anthropic or self._profile.system_messages == "anywhere"
+        )
+        self._new_ids: list[str] = []  # of the calls in the latest turn, from its last to its first
         self._takes_server_blocks = (
             self._profile.server_tools and SERVER_BLOCKS_REFUSED not in sent.options.unsupported
         )
 
     def system(self, system: str | Sequence[Block], given: Raw) -> Any:
+        if not self._profile.may_be_anthropic:  # Claude Code's billing line would defeat its prefix cache
+            texts = self._content.system_texts(system)
+            if texts != ([system] if isinstance(system, str) else [block.text for block in system]):
+                return blocks_of(texts)
         if isinstance(system, str) or all(map(self._is_plain, system)):
             return given
         return self._blocks(system, _parsed(given))
@@ -48,7 +54,7 @@ class PassedTurns:
         written: list[Any] = []
         for at, turn in enumerate(turns):
             if not self._fit_turn(turn):
-                written = written or validation.decode_body(given, _UNPARSED_ITEMS)
+                written = written or validation.decode_body(given, UNPARSED_ITEMS)
                 written[at] = self._turn(turn, _parsed(written[at]))
         return [turn for turn in written if turn] if written else given
 
@@ -56,7 +62,7 @@ class PassedTurns:
         """Whether it can go as it is. Either way, its calls get their ids."""
         checkpoint()
         is_plain = not self._may_name_files and (self._takes_system_turns or turn.role != "system")
-        self._new_ids: list[str] = []
+        self._new_ids = []
         if isinstance(turn.content, str):
             return is_plain
         for block in turn.content:
@@ -108,7 +114,6 @@ class PassedTurns:
         kind = block.type
         if kind in ("thinking", "redacted_thinking"):
             thought = signatures.for_backend(self._sent, given)
-            self.lost_thinking |= not thought
             return [thought] if thought else []
         if kind == "text" and is_blank(block.text):
             return []

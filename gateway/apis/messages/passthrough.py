@@ -35,14 +35,12 @@ def fill(sent: BackendRequest, request: Request, original: Original) -> None:
             _add_field(sent, name, validation.decode_body(value, jsontext.ANY))
     if request.tools:
         _add_tools(sent, request, given["tools"])
-    turns = PassedTurns(sent, may_name_files=original.body.find(b'"file_id') >= 0)
+    turns = PassedTurns(sent, may_name_files=original.body.find(b'"file_id"') >= 0)
     if request.system:
         body["system"] = turns.system(request.system, given["system"])
     body["messages"] = turns.messages(request.messages, given["messages"])
     _add_betas(sent, original.headers.get("anthropic-beta", ""))
-    # A request that was wrong as the client wrote it gets the back end's own refusal.
-    was_changed = turns.lost_thinking or sent.options.max_tokens != request.max_tokens
-    thinking.fit(sent, request, mend=was_changed)
+    thinking.fit(sent, request)
 
 
 def _add_field(sent: BackendRequest, name: str, value: Any) -> None:
@@ -80,11 +78,11 @@ def _add_tools(sent: BackendRequest, request: Request, given: Raw) -> None:
     if not kept:
         del body["tools"]
         body.pop("tool_choice", None)
-    # The back end's own clients get arguments as they are written.
     sent.tools = {tool.name: _streaming(tool) for tool in kept if tool.name}
 
 
 def _streaming(tool: Tool) -> Tool:
+    """The back end's own clients get arguments as they are written."""
     checkpoint()
     return msgspec.structs.replace(tool, eager_input_streaming=True)
 

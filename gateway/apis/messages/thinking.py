@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gateway.apis import effort
+from msgspec import Raw
+
+from gateway.apis import effort, validation
 from gateway.apis.adjustments import opened, value_at
 from gateway.apis.base import BackendRequest
+from gateway.apis.messages.passed_turns import UNPARSED_ITEMS
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.request import Request
 
@@ -33,35 +36,52 @@ def ask(sent: BackendRequest, request: Request) -> None:
             sent.left_out.add("effort")
 
 
-def fit(sent: BackendRequest, request: Request, *, mend: bool) -> None:
-    """With `mend`, thinking gives way wherever the API would refuse it."""
+def fit(sent: BackendRequest, request: Request) -> None:
+    """Thinking gives way where the API would refuse it.
+
+    What was wrong as a Messages client wrote it stays so, and gets the back end's own refusal.
+    """
     body, unsupported = sent.body, sent.options.unsupported
     if not isinstance(asked := body.get("thinking"), dict):
-        return None
-    kind = asked.get("type")
+        return
+    kind = str(asked.get("type"))
+    is_ours = not sent.passes_through or f"thinking:{kind}" in unsupported
     if f"thinking:{kind}" in unsupported:
-        kind, mend = _OTHER_KIND.get(kind or ""), True
-        if not kind or f"thinking:{kind}" in unsupported:
-            return _leave_out(sent)
-    if not mend or kind not in _OTHER_KIND:
-        return None
-    is_forced = value_at(body, "tool_choice.type") in ("any", "tool")
-    turns = opened(body["messages"])
-    if is_forced or value_at(turns[-1] if turns else None, "role") == "assistant":
-        return _leave_out(sent)
-    body["thinking"] = fitted = {name: value for name, value in asked.items() if name != "budget_tokens"}
-    fitted["type"] = kind
-    if kind == "enabled":
-        cap, given = body["max_tokens"], (request.thinking or {}).get("budget_tokens")
-        budget = given or min(_BUDGETS.get(effort.wanted(request) or "", _BUDGETS["medium"]), cap // 2)
-        fitted["budget_tokens"] = max(budget if budget < cap else cap * 3 // 4, _LEAST_BUDGET)
-        if cap <= _LEAST_BUDGET or _lacks_its_block(turns):
-            return _leave_out(sent)
-    for name in ("temperature", "top_p", "top_k"):
-        if name in body and not sent.passes_through:
-            del body[name]
-            sent.left_out.add(name)
-    return None
+        kind = _OTHER_KIND.get(kind, kind)
+    if {"thinking", f"thinking:{kind}"} & {*unsupported} or _is_ruled_out(sent, kind, is_ours=is_ours):
+        _leave_out(sent)
+        return
+    if is_ours:
+        body["thinking"] = {name: value for name, value in asked.items() if name != "budget_tokens"}
+        body["thinking"]["type"] = kind
+        if kind in _OTHER_KIND:
+            sent.left_out.update(
+                name for name in ("temperature", "top_p", "top_k") if body.pop(name, None) is not None
+            )
+    if kind == "enabled" and (is_ours or body["max_tokens"] != request.max_tokens):
+        if (cap := body["max_tokens"]) <= _LEAST_BUDGET:
+            _leave_out(sent)
+        else:
+            body["thinking"] = body["thinking"] | {"budget_tokens": _budget(request, cap)}
+
+
+def _budget(request: Request, cap: int) -> int:
+    usual = min(_BUDGETS.get(effort.wanted(request) or "", _BUDGETS["medium"]), cap // 2)
+    budget = (request.thinking or {}).get("budget_tokens") or usual
+    return max(budget if budget < cap else cap * 3 // 4, _LEAST_BUDGET)
+
+
+def _is_ruled_out(sent: BackendRequest, kind: str, *, is_ours: bool) -> bool:
+    if kind != "enabled" and not (kind == "adaptive" and is_ours):
+        return False
+    turns = sent.body["messages"]
+    if isinstance(turns, Raw):
+        turns = validation.decode_body(turns, UNPARSED_ITEMS)
+    if is_ours:
+        is_prefilled = bool(turns) and value_at(turns[-1], "role") == "assistant"
+        if is_prefilled or value_at(sent.body, "tool_choice.type") in ("any", "tool"):
+            return True
+    return kind == "enabled" and sent.options.backend.profile.may_be_anthropic and _lacks_its_block(turns)
 
 
 def _leave_out(sent: BackendRequest) -> None:
@@ -76,7 +96,7 @@ def _leave_out(sent: BackendRequest) -> None:
 def _lacks_its_block(turns: Sequence[Any]) -> bool:
     """Whether the conversation ends inside a tool loop that did not start with thinking."""
     is_in_loop = False
-    for turn in reversed(turns):
+    for turn in map(opened, reversed(turns)):
         checkpoint()
         role, content = value_at(turn, "role"), value_at(turn, "content")
         kinds = [value_at(block, "type") for block in content] if isinstance(content, list) else []

@@ -73,7 +73,7 @@ class BackendCheck:
             return failed("reachable", detail, f"Set {self._setting('url')} to {self._origin}/v1.")
         if failure.is_about_key:
             return ok("reachable", f"{self._origin} answers.")  # the check of its keys says the rest
-        fix = f"Check {self._setting('url')}: it should be what comes before /chat/completions."
+        fix = f"Check {self._setting('url')}: it should be what comes before /chat/completions or /messages."
         return (warning if self._models else failed)("reachable", detail, fix)
 
     def _lists_models_at(self, path: str) -> bool:

@@ -52,6 +52,7 @@ def check_model(probe: Probe) -> Iterator[Finding]:
     yield from _check_tools(probe)
     yield _check_reasoning(probe, probe.greeting)
     yield _check_window(probe)
+    yield from _check_price(probe)
 
 
 def _check_name(probe: Probe) -> Iterator[Finding]:
@@ -68,7 +69,7 @@ def _check_name(probe: Probe) -> Iterator[Finding]:
 
 def _how_to_get_an_answer(failure: ProbeFailure) -> str:
     if failure.status in (404, 405):
-        return "Check the model's name, and that the back end's URL is what comes before /chat/completions."
+        return "Check the model's name, and that the URL is what comes before /chat/completions or /messages."
     if failure.status in (400, 422):
         return "Check the back end's `kind`, and any `body` that is set for it."
     return "See the back end's log. If it is still loading the model, wait."
@@ -129,7 +130,8 @@ def _check_tools(probe: Probe) -> Iterator[Finding]:
 
 
 def _check_reasoning(probe: Probe, greeting: ProbeAnswer) -> Finding:
-    answer = probe.ask("What is 17 times 23?", max_tokens=64, think=True)
+    cap = 2048 if probe.target.backend.profile.is_anthropic else 64  # its least budget is 1,024
+    answer = probe.ask("What is 17 times 23?", max_tokens=cap, think=True)
     if isinstance(answer, ProbeFailure):
         fix = "Check the back end's `kind`. Claude Code asks for thinking in most of its requests."
         return answer.finding("reasoning", fix)
@@ -141,6 +143,17 @@ def _check_reasoning(probe: Probe, greeting: ProbeAnswer) -> Finding:
     if answer.refused - greeting.refused:
         return ok("reasoning", "It refuses reasoning_effort, so the gateway leaves that out.")
     return ok("reasoning", "It takes a request for thinking, but shows none.")
+
+
+def _check_price(probe: Probe) -> Iterator[Finding]:
+    model = probe.target.model
+    if not (model.price and probe.target.backend.profile.is_anthropic):
+        return
+    if missing := [
+        name for name in ("cache_write", "cache_write_1h", "search") if getattr(model.price, name) is None
+    ]:
+        detail = f"It has no price for {', '.join(missing)}, so its cost can fall short of Anthropic's bill."
+        yield warning("price", detail, f'Add them to `price` under [models."{model.id}"].')
 
 
 def _check_window(probe: Probe) -> Finding:

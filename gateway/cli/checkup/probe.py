@@ -99,7 +99,7 @@ class Probe:
             end.reason,
             attempt.usage,
             not attempt.answer.decoder.is_whole,
-            frozenset(attempt.prompt.sent.options.unsupported),
+            frozenset(attempt.prompt.sent.options.unsupported) - Quirks().unsupported(self.target, "doctor"),
         )
 
 
