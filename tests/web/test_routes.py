@@ -30,7 +30,13 @@ def _deployment(tmp_path_factory):
         settings += f'[backends.{name}]\nurl = "{backend.url}"\nkey = "key"\n{sort}\n'
         settings += f'[models.{name}]\nbackends = ["{name}"]\n'
     settings += '[models.old]\nbackends = ["openai"]\n'
-    for lack in ("include", "phase", "summary", "web_search", "developer"):  # what is learnt stays with a model
+    for lack in (
+        "include",
+        "phase",
+        "summary",
+        "web_search",
+        "developer",
+    ):  # what is learnt stays with a model
         settings += f'[models.{lack}]\nbackends = ["responses"]\n'
     (folder / "gateway.toml").write_text(settings)
     with contextlib.ExitStack() as stack:
