@@ -42,6 +42,8 @@ class Telemetry:
             _count(self._counters, record)
             if not error:
                 self._outages.succeeded(record.backend)
+            elif _gave_up_waiting(record):
+                self._outages.failed(record.backend, "No answer for over a minute, until the client left.")
         elif error:
             self._counters.count_refusal(caller.organisation if caller else None, error)
         if log.isEnabledFor(logging.INFO):
@@ -51,6 +53,12 @@ class Telemetry:
             log.info(jsontext.encode(line).decode())
         if record and caller:
             self._on_record(record, caller)
+
+
+def _gave_up_waiting(record: Record) -> bool:
+    """Most clients leave a hung back end long before the gateway's own timeout would."""
+    was_silent = record.first_token_ms is None and (record.duration_ms or 0) > clock.MINUTE
+    return record.outcome == "client_left" and was_silent
 
 
 def _count(counters: Counters, record: Record) -> None:

@@ -14,7 +14,9 @@ from flask import Flask, abort, redirect
 from gateway import Gateway
 from gateway.accounts import clock, reports
 from gateway.accounts.entries import AdmissionRequest, Record, Settlement
+from gateway.errors import ClientLeft
 from gateway.money import UNIT
+from gateway.relay.request_info import RequestInfo
 from gateway.web.console import charts, figures, overview
 from tests.support.server import clean_environment
 
@@ -362,6 +364,23 @@ def test_organisations_are_found_by_any_part_of_their_name(database_url, operato
     for search in ("%25", "CAFÉ"):
         page = words(operator.get(f"/organisations?search={search}"))
         assert "100% Café" in page and "Acme" not in page
+
+
+@pytest.mark.parametrize(
+    ("first_token_ms", "duration_ms", "is_failing"),
+    [(None, 90_000, True), (None, 900, False), (5, 90_000, False)],
+)
+def test_a_back_end_is_failing_if_a_client_gave_up_on_its_silence(
+    app, operator, accounts, first_token_ms, duration_ms, is_failing
+):
+    info, times = (
+        RequestInfo.now("/v1/messages"),
+        {"first_token_ms": first_token_ms, "duration_ms": duration_ms},
+    )
+    record = Record(info.id, 0, "Acme", "host", "small", "main", "messages", outcome="client_left", **times)
+    app.extensions["llm"].telemetry.report(info, None, ClientLeft(), record)
+    accounts.outages.flush()
+    assert ("main failing" in words(operator.get())) == is_failing
 
 
 def test_bars_are_stacked_and_lines_break_where_nothing_was_answered():
