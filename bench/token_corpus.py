@@ -27,6 +27,25 @@ class Source(NamedTuple):
 
 PORTUGUESE, JAPANESE, KOREAN = r"[ãõçéê]", r"[ぁ-ん]", r"[가-힣]"
 CHINESE, RUSSIAN, NOT_ASCII = r"[一-龥]", r"[а-я]", r"[À-\u1fff]"
+GREEK, OTHER_SCRIPT = r"[α-ω]", r"[\u0370-\u1dff]"
+
+# Each language's code in the packages, and what shows that a paragraph is in it.
+LATIN = {
+    "German": ("de", NOT_ASCII),
+    "French": ("fr", NOT_ASCII),
+    "Spanish": ("es", NOT_ASCII),
+    "Italian": ("it", r"\b(?:di|che|per)\b"),
+    "Dutch": ("nl", r"\b(?:het|een|van)\b"),
+    "Swedish": ("sv", NOT_ASCII),
+    "Czech": ("cs", NOT_ASCII),
+    "Indonesian": ("id", r"\b(?:yang|dan|untuk)\b"),
+    "Vietnamese": ("vi", NOT_ASCII),
+}
+WITH_A_TUTOR = {"Polish": "pl", "Hungarian": "hu", "Turkish": "tr"}
+# For these there are only programs' messages.
+SCRIPTS = {"Hebrew": "he", "Arabic": "ar", "Persian": "fa", "Armenian": "hy", "Georgian": "ka"}
+SCRIPTS |= {"Hindi": "hi", "Bengali": "bn", "Tamil": "ta", "Telugu": "te"}
+SCRIPTS |= {"Malayalam": "ml", "Thai": "th"}
 
 FITTING = [
     Source("English", "debian-handbook", "en-US/*.html"),
@@ -43,7 +62,13 @@ FITTING = [
     Source("Chinese", "debian-handbook", "zh-CN/*.html", CHINESE),
     Source("Russian", "debian-handbook", "ru-RU/*.html", RUSSIAN),
     Source("Arabic", "debian-handbook", "ar-MA/*.html", NOT_ASCII),
-    Source("Hindi", "gnome-user-docs", "hi/*/*.page", NOT_ASCII),
+    Source("Turkish", "debian-handbook", "tr-TR/*.html", NOT_ASCII),
+    Source("Punjabi", "libgtk-3-common", "pa/*/*.mo", OTHER_SCRIPT),
+    Source("Greek", "gnome-user-docs", "el/*/*.page", GREEK),
+    Source("German", "debian-handbook", "de-DE/*.html", NOT_ASCII),
+    *(Source(name, "gnome-user-docs", f"{code}/*/*.page", sign) for name, (code, sign) in LATIN.items()),
+    *(Source(name, "gnome-user-docs", f"{code}/*/*.page", NOT_ASCII) for name, code in WITH_A_TUTOR.items()),
+    *(Source(name, "libgtk-3-common", f"{code}/*/*.mo", OTHER_SCRIPT) for name, code in SCRIPTS.items()),
     Source("Code", "libpython3.11-stdlib", "*.py"),
     Source("Code", "libc6-dev", "*.h"),
     Source("Code", "webpack", "lib/**/*.js"),
@@ -78,8 +103,15 @@ HELD_OUT = [
     Source("Korean", "vim-runtime", "tutor.ko.utf-8"),
     Source("Chinese", "debian-faq-zh-cn", "*.html", CHINESE),
     Source("Russian", "debian-faq-ru", "*.html", RUSSIAN),
-    Source("German", "installation-guide-amd64", "de/*.html", NOT_ASCII),
     Source("Greek", "installation-guide-amd64", "el/*.html", NOT_ASCII),
+    Source("Ukrainian", "vim-runtime", "tutor.uk.utf-8"),  # fitting on it would spoil Russian
+    Source("German", "fortunes-de", "zitate"),
+    *(
+        Source(name, "installation-guide-amd64", f"{code}/*.html", sign)
+        for name, (code, sign) in LATIN.items()
+    ),
+    *(Source(name, "vim-runtime", f"tutor.{code}.utf-8") for name, code in WITH_A_TUTOR.items()),
+    *(Source(name, "python3-django", f"{code}/*/*.mo", OTHER_SCRIPT) for name, code in SCRIPTS.items()),
 ]
 
 
@@ -118,6 +150,9 @@ def _text(file: Path, source: Source) -> str:
     text = file.read_text(errors="ignore")
     if source.compact:
         return json.dumps(json.loads(text), ensure_ascii=False, separators=(",", ":"))
+    if file.suffix == ".mo":
+        messages = re.split(r"[\x00-\x09]", text)
+        return "\n".join(each for each in messages if len(each) > 20 and re.search(source.paragraphs, each))
     if file.suffix not in (".html", ".page"):
         return text
     marked_up = re.findall(r'(?s)<p\b[^>]*>(.*?)</p>|<div class="para">(.*?)</div>', text)

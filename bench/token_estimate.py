@@ -1,6 +1,6 @@
 """Measure the token estimate against real tokenizers, or fit its table again.
 
-    pip install tiktoken && pip install --no-deps dashscope llama-models
+    pip install tiktoken numpy && pip install --no-deps dashscope==2.0.2 llama-models
     python -m bench.token_estimate [--fit]
 
 Those two packages are where Alibaba and Meta publish their vocabularies. The texts need `apt-get`.
@@ -15,17 +15,20 @@ import timeit
 from collections import Counter
 from importlib.metadata import distribution
 
+import numpy as np
 import tiktoken
 
 from bench.token_corpus import FITTING, HELD_OUT, generated, samples
-from gateway.conversation.text_tokens import KINDS, estimate_text, neighbour_pairs
+from gateway.conversation.text_tokens import KINDS, SCRIPTS, estimate_text, neighbour_pairs, scripts
 
 # How both tokenizers split text before merging. They differ in the digits that one token may hold.
 SPLIT = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,%d}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
-ROUNDS = 150
+ROUNDS = 1500
+PAIRS = 256
+HOLD = 1  # keeps the costs of rare pairs still
 
 
 def tokenizer(package: str, file: str, digits: int) -> tiktoken.Encoding:
@@ -35,28 +38,29 @@ def tokenizer(package: str, file: str, digits: int) -> tiktoken.Encoding:
 
 
 def fit(reference: tiktoken.Encoding) -> list[float]:
-    """The cost of each pair: how often a token starts there, then corrected for what that gets wrong."""
+    """The cost of each pair, then of each script.
+
+    A pair's starts as how often a token starts there, and is then corrected for what that gets wrong.
+    """
     texts = [text for source in FITTING for text in samples(source)]
     texts += [text for _, group in generated(seed=1) for text in group]
-    seen, starts, observations = Counter(), Counter(), []
+    seen, starts, rows, truths = Counter(), Counter(), [], []
     for text in texts:
         tokens = reference.decode_tokens_bytes(reference.encode_ordinary(text))
         pairs = Counter(neighbour_pairs(text.encode()))
         seen += pairs
         starts.update(pair_of(before[-1], after[0]) for before, after in itertools.pairwise(tokens))
-        observations.append((pairs, len(tokens)))
+        written = Counter(scripts(text.encode()))
+        rows.append([pairs[n] for n in range(PAIRS)] + [written[n] for n in range(len(SCRIPTS))])
+        truths.append(len(tokens))
 
-    costs = [(starts[pair] + 1) / (seen[pair] + 1) for pair in range(256)]
+    counts = np.array(rows, float)
+    costs = np.array([(starts[pair] + 1) / (seen[pair] + 1) for pair in range(PAIRS)] + [1] * len(SCRIPTS))
+    given = HOLD + (1 / np.array(truths)) @ counts
     for _ in range(ROUNDS):
-        # Scale each cost by truth over estimate in the texts that use it. The 1s hold rare pairs still.
-        wanted, given = [1.0] * 256, [1.0] * 256
-        for pairs, truth in observations:
-            estimate = sum(costs[pair] * count for pair, count in pairs.items())
-            for pair, count in pairs.items():
-                wanted[pair] += count / estimate
-                given[pair] += count / truth
-        costs = [cost * want / give for cost, want, give in zip(costs, wanted, given, strict=True)]
-    return costs
+        # Scale each cost by truth over estimate in the texts that use it.
+        costs *= (HOLD + (1 / (counts @ costs)) @ counts) / given
+    return list(costs)
 
 
 def pair_of(first: int, second: int) -> int:
@@ -68,6 +72,7 @@ def print_table(costs: list[float]) -> None:
     hundredths = [min(max(round(100 * cost), 1), 255) for cost in costs]
     for row, kind in enumerate(KINDS):
         print("   ", *(f"{cost:3}," for cost in hundredths[16 * row : 16 * row + 16]), f" # {kind}")
+    print("SCRIPT_COSTS =", hundredths[PAIRS:])
 
 
 def print_errors(reference: tiktoken.Encoding, other: tiktoken.Encoding) -> None:
@@ -97,7 +102,7 @@ def print_speed() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--fit", action="store_true", help="print a new PAIR_COSTS table")
+    parser.add_argument("--fit", action="store_true", help="print new PAIR_COSTS and SCRIPT_COSTS")
     refit = parser.parse_args().fit
     qwen = tokenizer("dashscope", "dashscope/resources/qwen.tiktoken", digits=1)
     if refit:

@@ -65,6 +65,16 @@ SAMPLES = {
         "Паром опоздал на час, поэтому мы пропустили последний автобус и пошли в деревню пешком. Никто "
         "не расстроился: дорога была ровной, ночь тёплой, а пекарь обещал оставить ключ у двери.",
     ),
+    "German": (
+        50,
+        "Die Fähre fuhr eine Stunde zu spät ab, also verpassten wir den letzten Bus und liefen im "
+        "Dunkeln ins Dorf. Niemand nahm es schwer: Die Straße war eben und die Nacht war warm.",
+    ),
+    "Greek": (
+        108,
+        "Το πλοίο έφυγε με μία ώρα καθυστέρηση, οπότε χάσαμε το τελευταίο λεωφορείο και πήγαμε "
+        "με τα πόδια στο χωριό μέσα στο σκοτάδι.",
+    ),
     "base64": (256, base64.b64encode(bytes(range(256))).decode()),
     "digits": (1000, "1234567890" * 100),
     "pangram": (901, "the quick brown fox jumps over the lazy dog " * 100),
@@ -120,6 +130,9 @@ def test_the_fast_sum_is_the_plain_sum(text):
     kind = {byte: number for number, members in enumerate(text_tokens.KINDS.values()) for byte in members}
     kinds = [kind.get(byte, 0) for byte in b"\n" + text.encode()]
     hundredths = sum(text_tokens.PAIR_COSTS[16 * a + b] for a, b in itertools.pairwise(kinds))
+    script = {block: n for n, blocks in enumerate(text_tokens.SCRIPTS.values()) for block in blocks}
+    blocks = "".join(c for c in text if not c.isascii()).encode("utf-16-be")[::2]
+    hundredths += sum(text_tokens.SCRIPT_COSTS[script.get(block, 0)] for block in blocks)
     assert estimate_text(text) == math.ceil(hundredths / 100)
 
 
