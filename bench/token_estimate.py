@@ -26,7 +26,7 @@ SPLIT = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,%d}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
-ROUNDS = 1500
+ROUNDS = 400
 PAIRS = 256
 HOLD = 1  # keeps the costs of rare pairs still
 
