@@ -298,3 +298,10 @@ def test_a_messages_back_end_that_lacks_a_block_gets_the_translation():
     found = first.api.diagnose(BackendErrorResponse(said.encode(), 400), first.sent, context)
     second = prompt_for(request, "vllm", {"api": "messages"}, unsupported=found.without).payload()
     assert b"tool_addition" not in second and b"forecast" in second
+
+
+@pytest.mark.parametrize(("path", "in_general"), [("cache_control", True), ("cache_control.scope", False)])
+def test_a_mistake_inside_a_field_teaches_nothing_about_the_field(path, in_general):
+    messages = [{"role": "user", "content": [{"type": "text", "text": "A", "cache_control": {"scope": 1}}]}]
+    found = diagnosis(f"messages.0.content.0.{path}: Extra inputs are not permitted", messages=messages)
+    assert (found.without, found.in_general) == ({"*.cache_control"}, in_general)

@@ -104,9 +104,11 @@ def _settings(refusal: Refusal, named: list[str], backend: Backend) -> Remedy | 
     return refusal.remedy(*without, because=None if sometimes else _phrase(text, path, found))
 
 
-def _phrase(text: str, path: str, complaint: re.Match[str]) -> str:
-    """From the field's name to the complaint about it."""
+def _phrase(text: str, path: str, complaint: re.Match[str]) -> str | None:
+    """From the field's name to the complaint about it. None if that is about something inside the field."""
     name = path.rpartition(".")[2]
+    if re.search(rf"{re.escape(name)}[.\[]\w", text):
+        return None
     at = text.find(name) if name in text else complaint.start()
     return text[min(at, complaint.start()) : max(at + len(name), complaint.end())]
 
@@ -184,4 +186,4 @@ def _in_items(refusal: Refusal) -> Remedy | None:
 
 def _item_fields(body: Mapping[str, Any]) -> Iterator[str]:
     for item in adjustments.items(body):
-        yield from (name for name in item if name != "name" or "role" in item)
+        yield from (name for name in item if name != item.get("type") and (name != "name" or "role" in item))
