@@ -1,6 +1,7 @@
 """JSON as clients and back ends really write it."""
 
 import codecs
+import contextlib
 import random
 import re
 from collections.abc import Iterable
@@ -107,7 +108,13 @@ def join(texts: Iterable[str | msgspec.Raw], separator: str) -> str | msgspec.Ra
 
 def compact(value: msgspec.Raw) -> str:
     """One spelling for a value, however it was spaced and escaped. Numbers are not touched."""
-    return unescaped(msgspec.json.format(value, indent=-1)).decode(errors="replace")
+    text = msgspec.json.format(value, indent=-1)
+    if b"\\u" in text and len(text) < _SCAN_WINDOW and b"-0" not in text:
+        with contextlib.suppress(ValueError, RecursionError):
+            # Several times quicker than string by string, and the same unless a key repeats.
+            if (quick := encode(ANY.decode(text))).count(b":") == text.count(b":"):
+                return quick.decode()
+    return unescaped(text).decode(errors="replace")
 
 
 def unescaped(text: bytes) -> bytes:

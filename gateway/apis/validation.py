@@ -13,7 +13,7 @@ from gateway.errors import InvalidRequest
 
 MOST_MESSAGES = 100_000
 _MOST_FIELDS = 1000
-_MOST_STOP_SEQUENCES, _LONGEST_STOP_SEQUENCE = 256, 1024
+_MOST_SHORT_TEXTS, _LONGEST_SHORT_TEXT = 256, 1024
 _MOST_PROBLEMS = 5
 
 
@@ -62,15 +62,23 @@ class Number(fields.Float):
         )
 
 
-class StopSequences(fields.List[str]):
-    def __init__(self, *, or_one: bool = False) -> None:
-        item = fields.String(validate=validate.Length(max=_LONGEST_STOP_SEQUENCE))
-        super().__init__(item, validate=validate.Length(max=_MOST_STOP_SEQUENCES))
-        self._or_one = or_one
+class ShortTexts(fields.List[str]):
+    def __init__(self) -> None:
+        item = fields.String(validate=validate.Length(max=_LONGEST_SHORT_TEXT))
+        super().__init__(item, validate=validate.Length(max=_MOST_SHORT_TEXTS))
 
     def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> list[str | None]:
         if isinstance(value, list):
             self._validate(value)  # before its items, of which there may be a million
+        return super()._deserialize(value, *args, **kwargs)
+
+
+class StopSequences(ShortTexts):
+    def __init__(self, *, or_one: bool = False) -> None:
+        super().__init__()
+        self._or_one = or_one
+
+    def _deserialize(self, value: Any, *args: Any, **kwargs: Any) -> list[str | None]:
         given = [value] if self._or_one and isinstance(value, str) else value
         return [stop for stop in dict.fromkeys(super()._deserialize(given, *args, **kwargs)) if stop]
 

@@ -34,7 +34,7 @@ class Profile:
     system_messages: Literal["anywhere", "leading", "none"] = "leading"
     alternate_roles: bool = False
     forced_tool: Literal["named", "required", "without_thinking", "response_format"] = "named"
-    only_functions: bool = False
+    responses_via_chat: bool = False
     tool_ids: Literal["any", "max_40", "exactly_9"] = "any"
     schema_drop: Sequence[str] = ()
     schema_needs_properties: bool = False

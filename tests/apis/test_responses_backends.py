@@ -308,3 +308,14 @@ def test_a_server_with_only_functions_gets_other_tools_as_functions():
     assert [tool["type"] for tool in exchange.body["tools"]] == ["function"]
     [call] = exchange.reply(Responds(function_call("patch", '{"input":"x"}')))["output"]
     assert (call["type"], call["input"]) == ("custom_tool_call", "x")
+
+
+def test_what_llama_cpp_ignores_or_does_not_say():
+    format = {"type": "json_schema", "name": "x", "schema": {"type": "object"}}
+    body = Exchange("responses", "llamacpp", text={"format": format}).body
+    assert body["response_format"]["json_schema"]["schema"] == format["schema"]
+    at_cap = Responds("One, two", usage=USAGE | {"output_tokens": 20})
+    assert (
+        Exchange("messages", "llamacpp", options={"max_tokens": 20}).reply(at_cap)["stop_reason"]
+        == "max_tokens"
+    )

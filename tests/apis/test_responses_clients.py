@@ -119,6 +119,12 @@ def test_a_call_that_was_cut_off_is_not_completed(stream):
     assert [(item["status"], item["input"]) for item in response["output"]] == [("incomplete", "half")]
 
 
+@pytest.mark.parametrize("rest", ['"n":1.10', '"n":-0', '"a":2', f'"n":{10**30}'])
+def test_earlier_arguments_lose_only_their_escapes(rest):
+    body, _ = sent_for(input=[function_call("shell", f'{{"a": "\\u00e9", {rest}}}')])
+    assert body["messages"][0]["tool_calls"][0]["function"]["arguments"] == f'{{"a":"é",{rest}}}'
+
+
 def test_structured_output_and_effort_are_asked_for():
     schema = {"type": "object", "properties": {"a": {"type": "string"}}}
     format = {"type": "json_schema", "name": "x", "schema": schema}
@@ -141,6 +147,8 @@ def test_structured_output_and_effort_are_asked_for():
         ({"input": [{"role": "tool", "content": "x"}]}, "input.0: A message's role"),
         ({"tools": [{"type": "function", "function": {"name": "x"}}]}, "tools.0: A tool needs a name"),
         ({"tools": [MAIL, SHELL | {"name": "mail__send"}]}, "tools.1: Two tools"),
+        ({"include": ["x"] * 999}, "include: Longer"),
+        ({f"field_{n}": 1 for n in range(1001)}, "more than 1000 fields"),
         ({"tool_choice": "any"}, "tool_choice: Must be"),
         ({"text": {"format": {"type": "json_schema"}}}, "text.format"),
         (

@@ -70,6 +70,7 @@ class ResponsesDecoder:
         self._options, self._passes_through = sent.options, sent.passes_through
         # A client that neither thinks nor calls tools expects its text first, and can do without the state.
         self._needs_state = sent.passes_through or bool(sent.tools) or "reasoning" in sent.body
+        self._cap = sent.body.get("max_output_tokens")
         self._framing = Framing()
         self._events: list[Event] = []
         self._pieces: list[str] = []  # of the open part; what one read brings leaves as one event
@@ -157,7 +158,9 @@ class ResponsesDecoder:
                 checkpoint()
                 self._read_item(item, at if has_places else None, is_done=True)
         details = None
-        if "incomplete" in statuses:
+        # llama.cpp calls an answer complete even when the cap has cut it off.
+        is_at_cap = self._counts.output_tokens == self._cap and not self._options.backend.profile.hosted
+        if "incomplete" in statuses or is_at_cap:
             details = response.incomplete_details or {"reason": "max_output_tokens"}
             self._end.reason = "refusal" if details.get("reason") == "content_filter" else "max_tokens"
         if self._passes_through:

@@ -21,7 +21,7 @@ _MENDED_BY_TRANSLATION = frozenset({OTHER_TOOLS, "json_schema", "late_system", "
 
 
 def encode(request: Request, options: EncodeOptions) -> BackendRequest:
-    if request.original and _must_translate(request.original.body, options):
+    if request.original and _must_translate(request, request.original.body, options):
         request = translate(request)
     sent = BackendRequest(options, "responses", passes_through=bool(request.original))
     sent.left_out |= request.left_out
@@ -34,11 +34,13 @@ def encode(request: Request, options: EncodeOptions) -> BackendRequest:
     return sent
 
 
-def _must_translate(body: Body, options: EncodeOptions) -> bool:
+def _must_translate(request: Request, body: Body, options: EncodeOptions) -> bool:
     """Own servers have only part of the API."""
     if not _MENDED_BY_TRANSLATION.isdisjoint(options.unsupported):
         return True
-    return options.backend.profile.only_functions and passthrough.has_other_tools(body)
+    if options.backend.profile.responses_via_chat:
+        return bool(request.output_schema) or passthrough.has_other_tools(body)
+    return False
 
 
 def _translate(sent: BackendRequest, request: Request) -> None:
@@ -67,6 +69,8 @@ def _add_format(sent: BackendRequest, schema: Raw) -> str:
     """Returns what the model must be told, where the back end cannot be given the schema."""
     if described := json_schema.as_format(schema, sent.options.backend.profile):
         sent.body["text"] = {"format": {"type": "json_schema", "strict": False} | described}
+        if sent.options.backend.profile.responses_via_chat:  # llama.cpp ignores `text`, and reads this
+            sent.body["response_format"] = {"type": "json_schema", "json_schema": described}
         return ""
     sent.body["text"] = {"format": {"type": "json_object"}}
     return json_schema.in_words(schema)

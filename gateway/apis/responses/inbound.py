@@ -14,7 +14,7 @@ from gateway.apis.responses.envelope import Envelope, error_body
 from gateway.apis.responses.toolset import Toolset
 from gateway.apis.responses.translation import translate
 from gateway.apis.responses.writer import ResponseStreamWriter, ResponseWriter
-from gateway.apis.validation import Count, Flag, Lenient, Number, Prechecked
+from gateway.apis.validation import Count, Flag, Lenient, Number, Prechecked, ShortTexts
 from gateway.conversation.blocks import present
 from gateway.conversation.request import Original, Request
 from gateway.errors import InvalidRequest
@@ -36,6 +36,10 @@ class ReasoningSchema(Lenient):
     effort = fields.String(validate=validate.Length(max=64))
 
 
+class TextSchema(Lenient):
+    format = fields.Dict()
+
+
 class ResponsesSchema(Lenient):
     model = validation.model_field()
     input = Prechecked(required=True, validate=validate.Length(1, validation.MOST_MESSAGES))
@@ -49,8 +53,8 @@ class ResponsesSchema(Lenient):
     tool_choice = fields.Raw()
     parallel_tool_calls = Flag()
     reasoning = fields.Nested(ReasoningSchema)
-    text = fields.Dict()
-    include = fields.List(fields.String())
+    text = fields.Nested(TextSchema)
+    include = ShortTexts()
     prompt_cache_key = fields.String()
     safety_identifier = fields.String()
     user = fields.String()
@@ -64,7 +68,9 @@ def parse(body: bytes, headers: Mapping[str, str]) -> Request:
     for name in _STATE:
         if name in given and given.pop(name) not in _NO_STATE:
             raise needs_state(name)
-    read = {name: decode_field(name, given[name], jsontext.ANY) for name in _SMALL_FIELDS & given.keys()}
+    read = given | {
+        name: decode_field(name, given[name], jsontext.ANY) for name in _SMALL_FIELDS & given.keys()
+    }
     if "input" in given:
         read["input"] = _items(given["input"])
     checked = validation.load_body(ResponsesSchema, read)

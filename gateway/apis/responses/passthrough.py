@@ -155,6 +155,13 @@ def _item(sent: BackendRequest, item: Item, given: Json) -> Json | None:
     return _checked(sent, given)
 
 
+def _is_foreign_search(sent: BackendRequest, item: Item) -> bool:
+    if item.type != "web_search_call":
+        return False
+    is_ours = (item.id or "").startswith("ws_gw")
+    return is_ours or not sent.options.backend.profile.hosted or reasoning.REFUSED in sent.options.unsupported
+
+
 def _note(sent: BackendRequest, item: Item) -> Json:
     return {"type": "message", "role": "user", "content": attachments.unknown_block(sent, str(item.type))}
 

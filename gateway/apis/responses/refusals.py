@@ -35,14 +35,14 @@ def diagnose(response: BackendErrorResponse, sent: BackendRequest, context: Refu
         return general
     text = f"{words.details.get('param') or ''} {words.message} {words.details.get('code')}".strip()
     items = sent.body["input"] if isinstance(sent.body["input"], list) else []
-    has_reasoning = any(item.get("type") == "reasoning" for item in items)
+    has_state = any(item.get("type") in ("reasoning", "web_search_call") for item in items)
 
     def without(what: str, *, in_general: bool = True) -> Diagnosis:
         return dataclasses.replace(general, without=frozenset([what]), in_general=in_general)
 
     if status == 400 and "include" in sent.body and _ABOUT_INCLUDE.search(text):
         return without("include")
-    if has_reasoning and (_ABOUT_AN_ITEM.search(text) or _names_reasoning(text, items)):
+    if has_state and (_ABOUT_AN_ITEM.search(text) or _names_reasoning(text, items)):
         return without(reasoning.REFUSED, in_general=False)
     if context.backend.prefers_responses and (status in _NO_SUCH_PATH or _ABOUT_THE_API.search(text)):
         return without(NO_RESPONSES)

@@ -36,6 +36,7 @@ class Toolset:
         self.has_offline_search = False
 
     def read(self, field: str, definitions: Raw) -> None:
+        checkpoint()
         for at, definition in enumerate(decode_field(field, definitions, _DEFINITIONS)):
             try:
                 self._add(definition)
@@ -120,6 +121,7 @@ def _web_search(definition: ToolDefinition) -> Tool:
 
 
 def _named(choice: Any) -> str:
+    checkpoint()
     match choice:
         case {"type": "function" | "custom" | "namespace", "name": str(name)}:
             return flat_name(choice.get("namespace"), name)

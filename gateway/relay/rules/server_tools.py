@@ -10,7 +10,9 @@ def runs_them(request: Request, backend: Backend) -> bool:
     """Whether the back end is sent the request's server tools, and runs them itself."""
     if request.api != backend.api_for(request.api):
         return False
-    return backend.profile.server_tools if request.api == "messages" else not backend.profile.only_functions
+    return (
+        backend.profile.server_tools if request.api == "messages" else not backend.profile.responses_via_chat
+    )
 
 
 def out_of_reach(request: Request, backend: Backend) -> list[str]:
