@@ -319,3 +319,9 @@ def test_what_llama_cpp_ignores_or_does_not_say():
         Exchange("messages", "llamacpp", options={"max_tokens": 20}).reply(at_cap)["stop_reason"]
         == "max_tokens"
     )
+
+
+def test_only_the_provider_s_own_searches_go_back_to_it():
+    own, ours = ({"type": "web_search_call", "id": id} for id in ("ws_1", "ws_gw0_call_1"))
+    kept, note = Exchange("responses", input=[own, ours]).body["input"]
+    assert (kept, note["type"]) == (own, "message")

@@ -13,7 +13,6 @@ from gateway.apis.responses import reasoning
 from gateway.apis.responses.body import Body, Item, decode_field
 from gateway.apis.responses.history import LONGEST_CALL_ID, PHASE
 from gateway.apis.responses.parts import allowed_parts, names_media
-from gateway.apis.responses.toolset import WEB_SEARCH
 from gateway.apis.responses.translation import reasoning_text
 from gateway.apis.tools import backend_id
 from gateway.concurrency.fairness import checkpoint
@@ -148,7 +147,7 @@ def _item(sent: BackendRequest, item: Item, given: Json) -> Json | None:
         )  # it may be another back end's, or tie the item to reasoning that cannot be sent
         if PHASE in options.unsupported:
             given.pop("phase", None)
-    elif (item.type == f"{WEB_SEARCH}_call" and not options.backend.profile.hosted) or _names_state(given):
+    elif _is_foreign_search(sent, item) or _names_state(given):
         return _note(sent, item)
     if item.call_id and len(item.call_id) > LONGEST_CALL_ID:
         given["call_id"] = backend_id(item.call_id, options.backend.profile, LONGEST_CALL_ID)
