@@ -60,8 +60,11 @@ def connect_claude_code(
 @_model_option
 @_url_option
 @_key_option
+@click.option("--json", "as_json", is_flag=True, help="Print the same settings as JSON.")
 @click.pass_obj
-def connect_codex(deployment: Deployment, model: str | None, url: str | None, key: str | None) -> None:
+def connect_codex(
+    deployment: Deployment, model: str | None, url: str | None, key: str | None, as_json: bool
+) -> None:
     """Print the settings that Codex needs, for its config.toml.
 
     They name the gateway, the model and its window. A key given with --key is written into them; otherwise
@@ -77,7 +80,11 @@ def connect_codex(deployment: Deployment, model: str | None, url: str | None, ke
         _note(f"Set {codex.KEY_VARIABLE} for Codex; `{deployment.command} keys create ORG` makes a key.")
     if not found.window:
         _note(f"{found.id}: unknown window. Add model_context_window, or Codex may not compact in time.")
-    print(codex.config(address, given, found.id, found.window))
+    settings = codex.settings(address, given, found.id, found.window)
+    if as_json:
+        output.print_json(settings)
+    else:
+        print(codex.as_toml(settings), end="")
 
 
 def _address(deployment: Deployment, given: str | None) -> str:

@@ -69,6 +69,7 @@ def test_codex_gets_its_settings(cli, connect, backend):
         "model_context_window": 32_768,
         "model_providers": {"gateway": provider | {"env_key": "GATEWAY_API_KEY"}},
     }
+    assert cli.json("connect", "codex") == tomllib.loads(cli("connect", "codex"))
     with_key = tomllib.loads(cli("connect", "codex", "--key", "sk-hers"))["model_providers"]["gateway"]
     assert with_key == provider | {"http_headers": {"Authorization": "Bearer sk-hers"}}
 
