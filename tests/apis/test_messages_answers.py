@@ -173,6 +173,12 @@ def test_a_chat_client_gets_what_its_api_can_hold():
     assert reply["usage"]["prompt_tokens_details"] == {"cached_tokens": 70, "cache_write_tokens": 8}
 
 
+def test_a_client_that_sends_functions_gets_one_function_call():
+    choice = json.loads(received(RICH.pieces(False), "chat", functions=[{"name": "forecast"}]))["choices"][0]
+    assert json.loads(choice["message"]["function_call"]["arguments"]) == {"city": "Oslo"}
+    assert "tool_calls" not in choice["message"]
+
+
 @each_way
 def test_usage_is_what_the_provider_bills(stream):
     compacted = RICH.usage | {

@@ -94,7 +94,7 @@ def _tools(given: Any) -> list[Tool]:
 
 
 def _tool_choice(original: Json) -> ToolChoice | None:
-    is_single = original.get("parallel_tool_calls") is False
+    is_single = original.get("parallel_tool_calls") is False or _has_functions(original)
     match original.get("tool_choice") or original.get("function_call"):
         case "none":
             return ToolChoice("none")
@@ -123,10 +123,19 @@ def conversation_start(request: Request) -> tuple[bytes, bool]:
 
 def writer(request: Request, generation_id: str, model: str) -> ChatStreamWriter | ChatMessageWriter:
     assert request.original
-    if not request.stream:
-        return ChatMessageWriter(generation_id, model)
-    options = request.original.body.get("stream_options") or {}
-    return ChatStreamWriter(generation_id, model, wants_usage=bool(options.get("include_usage")))
+    wants_usage = bool((request.original.body.get("stream_options") or {}).get("include_usage"))
+    chosen = (
+        ChatStreamWriter(generation_id, model, wants_usage=wants_usage)
+        if request.stream
+        else ChatMessageWriter(generation_id, model)
+    )
+    chosen.calls_as_function = _has_functions(request.original.body)
+    return chosen
+
+
+def _has_functions(original: Json) -> bool:
+    """The older form of tools, whose answer has room for one call."""
+    return bool(original.get("functions") and not original.get("tools"))
 
 
 def schemas() -> Json:

@@ -53,7 +53,7 @@ class _ChatWriter(ABC):
         self._choice = self._call_ids = 0
         self._calls: Counter[int] = Counter()  # of each choice
         self._finish_reasons: dict[int, str] = {}  # held until the end: a client stops reading at one
-        self._calls_as_function = False
+        self.calls_as_function = False  # in the older form, for a client that sent `functions`
 
     def new_call_id(self) -> str:
         self._call_ids += 1
@@ -79,7 +79,7 @@ class _ChatWriter(ABC):
                 self._choice = event.index
             elif isinstance(event, End):
                 reason = event.native or _FINISH_REASONS.get(event.reason, "stop")
-                is_legacy = reason == "tool_calls" and self._calls_as_function
+                is_legacy = reason == "tool_calls" and self.calls_as_function
                 self._finish_reasons[self._choice] = "function_call" if is_legacy else reason
         return self._take()
 
@@ -89,8 +89,8 @@ class _ChatWriter(ABC):
     def _add_call(self, call: ToolCall) -> None:
         kind, field = ("function", "arguments") if call.is_json else ("custom", "input")
         function = {"name": call.name, field: call.arguments or ""}
-        if call.native == "function_call":
-            self._calls_as_function = True
+        if call.native == "function_call" or self.calls_as_function:
+            self.calls_as_function = True
             self._add({"function_call": function})
             return
         written = {"index": self._calls[self._choice], "id": call.id, "type": kind, kind: function}
