@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from gateway.apis import APIS
 from gateway.conversation.events import BlockStart, End
 from gateway.conversation.usage import Usage
-from gateway.errors import BackendErrorResponse, BackendFailed
-from tests.apis.test_fuzz import damaged
+from gateway.errors import BackendFailed
+from tests.apis.test_fuzz import ANSWER_FAULTS, damaged
 from tests.apis.test_messages_requests import accepted, prepare, sent
 from tests.support.anthropic_backend import COUNTS, Replies, block_events, event, signed
 from tests.support.server import HELLO
@@ -219,6 +219,6 @@ def test_a_broken_answer_is_not_taken_for_a_whole_one(pieces):
 def test_a_damaged_answer_is_passed_on_or_refused_by_name(api, stream, events):
     try:
         reply = received([b"data: %b\n\n" % json.dumps(each).encode() for each in events], api, stream=stream)
-    except (BackendFailed, BackendErrorResponse):
+    except ANSWER_FAULTS:
         return
     assert events_in(reply) if stream else json.loads(reply)
