@@ -120,6 +120,12 @@ def test_events_deltas_and_fields_that_we_do_not_know_keep_their_places():
     assert got[-1] == stop
 
 
+def test_a_delta_that_we_do_not_know_cannot_break_a_whole_reply():
+    start, _, *rest = Replies(tool_use("toolu_1", a=1)).pieces(True)
+    odd = {"type": "content_block_delta", "index": 0, "delta": {"type": "new_delta", "partial_json": '"'}}
+    assert folded(received([start, rest[0], event(odd), *rest[1:]]))["content"] == [tool_use("toolu_1", a=1)]
+
+
 def test_llamacpp_ends_all_its_blocks_last():
     thought = {"type": "thinking", "thinking": "Hm", "signature": ""}
     blocks = [thought, text("Hi"), tool_use("a", city="Oslo"), tool_use("b", city="Rome")]

@@ -267,7 +267,7 @@ class MessageWriter(_BlockWriter):
             if name == "citation":
                 block["citations"] = block.get("citations") or []
                 block["citations"].append(value)
-            elif name != "type" and value and isinstance(value, str):
+            elif name not in ("type", "partial_json") and value and isinstance(value, str):
                 self._add(name, value)
 
     def _add_event(self, event: Json) -> None:
