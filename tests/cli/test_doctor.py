@@ -250,3 +250,12 @@ def test_anthropic_is_checked_through_its_own_api(doctor):
         assert claude.sent["thinking"]["budget_tokens"] == 1024
         priced = "[models.small]\nprice = { input = 3, cache_write = 3.75, output = 15 }"
         says(doctor(config=priced), "price", "warning", "cache_write_1h, search")
+
+
+def test_doctor_says_when_responses_is_missing(cli, backend):
+    cli.variables = {
+        "GATEWAY_BACKEND_URL": backend.url,
+        "GATEWAY_BACKEND_KIND": "openai",
+        "GATEWAY_MODEL": "small",
+    }
+    assert "since it has no /responses" in " ".join(cli.run("doctor").output.split())

@@ -87,3 +87,14 @@ def test_it_understands_an_overflow(codex, gateway, backend):
     last = codex(gateway, "Hello")[-1]
     assert (last["type"], len(backend.seen)) == ("turn.failed", 1)
     assert "context" in last["error"]["message"]
+
+
+def test_its_live_search_is_the_gateway_s(codex, serve, backend, search):
+    backend.script = lambda body: (
+        Says("At two.") if results(body) else Says(call("web_search", '{"query": "tides"}'))
+    )
+    server = serve(GATEWAY_SEARCH_URL=search.url)
+    events = codex(server, "--config", 'web_search="live"', "When is high water?")
+    searches = [event["item"] for event in events if event.get("item", {}).get("type") == "web_search"]
+    assert (said(events), searches[-1]["query"], search.queries) == (["At two."], "tides", ["tides"])
+    assert events[0]["thread_id"] in server.cli("usage", "report", "--by", "session")

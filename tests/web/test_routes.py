@@ -37,7 +37,7 @@ def _deployment(tmp_path_factory):
         "web_search",
         "developer",
     ):  # what is learnt stays with a model
-        settings += f'[models.{lack}]\nbackends = ["responses"]\n'
+        settings += f'[models.no-{lack}]\nbackends = ["responses"]\n'
     (folder / "gateway.toml").write_text(settings)
     with contextlib.ExitStack() as stack:
         for backend in backends.values():
@@ -179,7 +179,7 @@ def test_what_a_back_end_lacks_is_given_up(routes, refusal, word, fields):
         {"role": "assistant", "content": "Hi", "phase": "final_answer"},
         {"role": "developer", "content": "Go"},
     ]
-    response = routes.server.openai().responses.create(model=word, input=items, **fields)
+    response = routes.server.openai().responses.create(model=f"no-{word}", input=items, **fields)
     assert (response.output_text, len(routes.backends["responses"].seen)) == ("Done.", 2)
 
 
