@@ -81,28 +81,33 @@ def translate(request: Request) -> Request:
     if refused := left_out & _REFUSED.keys():
         raise InvalidRequest(f"{min(refused)}: {_REFUSED[min(refused)]}")
     request = dataclasses.replace(request, original=None, left_out=request.left_out | left_out)
-    if any(map(_is_directive, request.messages)):
-        _follow_directives(request)
+    if directives := set(_directives(request.messages)):
+        _follow(directives, request)
     return request
 
 
-def _is_directive(turn: Message) -> bool:
-    """Whether a turn changes the request itself. A compaction block is the first of its turn."""
-    content = turn.content
-    if turn.role != "system":
-        return bool(content) and not isinstance(content, str) and content[0].type == "compaction"
-    if turn.clear_at or turn.output_config:
-        return True
-    return not isinstance(content, str) and any(block.type in _TOOL_CHANGES for block in content)
+def _directives(turns: list[Message]) -> Iterator[int]:
+    """Where the turns are that change the request itself. A compaction block is the first of its turn."""
+    for at, turn in enumerate(turns):
+        content = turn.content
+        if turn.role != "system":
+            if isinstance(content, list) and content and content[0].type == "compaction":
+                yield at
+        elif (
+            turn.clear_at
+            or turn.output_config
+            or (isinstance(content, list) and any(block.type in _TOOL_CHANGES for block in content))
+        ):
+            yield at
 
 
-def _follow_directives(request: Request) -> None:
+def _follow(directives: set[int], request: Request) -> None:
     tools = _ToolSet(request)
     last_user = max((at for at, turn in enumerate(request.messages) if turn.role == "user"), default=0)
     turns: list[Message] = []
     for at, turn in enumerate(request.messages):
         checkpoint()
-        if not _is_directive(turn):
+        if at not in directives:
             turns.append(turn)
             continue
         blocks = [TurnBlock("text", turn.content)] if isinstance(turn.content, str) else turn.content
