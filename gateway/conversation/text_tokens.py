@@ -93,7 +93,7 @@ def estimate_text(text: str) -> int:
         hundredths += _sum(neighbour_pairs(encoded).translate(PAIR_COSTS))
         if not encoded.isascii():
             hundredths += _sum(scripts(encoded).translate(_COST_OF_SCRIPT))
-    return -(-hundredths // 100)
+    return max((hundredths + 50) // 100, 1) if text else 0
 
 
 def neighbour_pairs(encoded: bytes) -> bytes:

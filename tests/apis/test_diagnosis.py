@@ -195,7 +195,7 @@ def test_a_back_end_that_quotes_a_tenant_teaches_nothing():
 @pytest.mark.parametrize(
     ("status", "answered", "retry"),
     [
-        (302, 502, True),
+        (302, 502, False),
         (401, 502, False),
         (402, 502, False),
         (404, 502, False),

@@ -133,7 +133,7 @@ def test_the_fast_sum_is_the_plain_sum(text):
     script = {block: n for n, blocks in enumerate(text_tokens.SCRIPTS.values()) for block in blocks}
     blocks = "".join(c for c in text if not c.isascii()).encode("utf-16-be")[::2]
     hundredths += sum(text_tokens.SCRIPT_COSTS[script.get(block, 0)] for block in blocks)
-    assert estimate_text(text) == math.ceil(hundredths / 100)
+    assert estimate_text(text) == max(math.floor(hundredths / 100 + 0.5), bool(text))
 
 
 def test_a_greeting():

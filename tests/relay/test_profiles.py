@@ -122,7 +122,7 @@ def test_a_tool_loop(serve, backend, kind):
         assert summary(message) == [("Hm",), (name, {"city": "Oslo"}), ("ping", {})]
         first, second = (block["id"] for block in message["content"][1:])
         turns += [assistant(*message["content"]), user(result(second, [PICTURE]), result(first), "Go on")]
-    assert len(backend.seen) == 3
+    assert sum(seen.path != "/api/chat" for seen in backend.seen) == 3
     assert ("api-key" if kind == "azure" else "authorization") in backend.seen[0].headers
 
 

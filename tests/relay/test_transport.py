@@ -44,10 +44,10 @@ def tls_backend(new_backend, certificate):
 
 def test_streams_and_large_bodies_over_tls(serve, tls_backend, certificate):
     gateway = serve(GATEWAY_BACKEND_URL=tls_backend.url, REQUESTS_CA_BUNDLE=certificate)
-    tls_backend.script = Says("a" * 3_000_000, "b")
+    tls_backend.script = Says("a" + " " * 3_000_000, "b")  # few tokens, so within the cap
     for stream in (False, True):
         response = gateway.post(stream=stream, max_tokens=32_000, messages=[user("x" * 3_000_000)])
-        assert summary(message_in(response.content)) == ["a" * 3_000_000 + "b"]
+        assert summary(message_in(response.content)) == ["a" + " " * 3_000_000 + "b"]
     assert tls_backend.seen[0].connection == tls_backend.seen[1].connection
 
     tls_backend.script = Says("First", threading.Event())

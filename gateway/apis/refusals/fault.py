@@ -56,6 +56,8 @@ def assign(refusal: Refusal, said: str, retry_after: str | None) -> tuple[Fault,
         return Fault.ACCOUNT, _for_operator("refused the gateway's key or account", status)
     if status == 404 or refusal.says_itself(_NO_MODEL):
         return Fault.BACKEND, _for_operator("knows no such model or path", status)
+    if status < 400:
+        return Fault.BACKEND, _for_operator("does not answer at its address", status)
     if status == 413:
         return Fault.REQUEST, TooLarge("The request is too large for the back end.")
     if refusal.says_itself(_BOTCHED):
