@@ -188,7 +188,7 @@ def test_a_repeated_prefill_is_dropped(stream):
     ],
 )
 def test_usage(usage, counts, stream):
-    got = reply(Says("a", usage=usage), stream)["usage"]
+    got = reply(Says("Hi", usage=usage), stream)["usage"]
     assert (got["input_tokens"], got["cache_read_input_tokens"], got["output_tokens"]) == counts
 
 

@@ -92,8 +92,8 @@ def test_a_cut_after_the_finish_reason_loses_only_the_usage(gateway, backend):
 
 def test_a_body_that_is_not_chunked(gateway, backend):
     headers = {"content-length": None, "connection": "close"}
-    backend.script = Answers(200, b"".join(Says("a" * 200_000, end="close").events()), headers)
-    assert summary(message_in(gateway.post(stream=True, max_tokens=9000).content)) == ["a" * 200_000]
+    backend.script = Answers(200, b"".join(Says("a".ljust(200_000), end="close").events()), headers)
+    assert summary(message_in(gateway.post(stream=True, max_tokens=9000).content)) == ["a".ljust(200_000)]
 
 
 def test_separate_time_outs_for_the_first_token_and_for_silence(serve, backend):
