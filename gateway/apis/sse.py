@@ -1,15 +1,29 @@
 """Cuts a back end's body into JSON chunks: the data of each server-sent event, or one whole reply."""
 
 import codecs
+import itertools
 import re
 
 from gateway import jsontext
+from gateway.concurrency.fairness import checkpoint
 from gateway.errors import BackendFailed
 from gateway.jsontext import LARGEST_BODY, MOST_ELEMENTS
 
 DONE = b"[DONE]"
 _NAMED_EVENT = re.compile(rb"\n\nevent: (?!error\n)[\w.]++\ndata: ")
 _RETURN = ord("\r")  # as a number, which `in` finds several times faster
+_BACKSLASH = ord("\\")
+_SIGN_OF_TROUBLE = re.compile(
+    rb"[{}]|err|fail|exception|time.?d?.?out|invalid|unavail|denied|limit|overload|exceed|abort|bad gateway",
+    re.IGNORECASE,
+)
+_FIRST_HALF = re.compile(rb'\\u[dD][89abAB][0-9a-fA-F]{2}(?=")')
+_SECOND_HALF = re.compile(rb'(:\s?")(\\u[dD][c-fC-F][0-9a-fA-F]{2})')
+
+
+def is_keep_alive(data: bytes) -> bool:
+    """Whether an event's data is a word or number that a server or proxy sent to keep the line open."""
+    return len(data) < 100 and data != DONE and not _SIGN_OF_TROUBLE.search(data)
 
 
 class Framing:
@@ -17,10 +31,11 @@ class Framing:
         self.is_whole: bool | None = None  # by the first bytes, since content types are not reliable
         self._pending = bytearray()  # an unfinished event, or all of a whole reply
         self._after_return = False
+        self._half_pair = b""  # a chunk with a string that ends in half a surrogate pair
 
     @property
     def buffered(self) -> int:
-        return len(self._pending)
+        return len(self._pending) + len(self._half_pair)
 
     def feed(self, data: bytes) -> list[bytes]:
         pending = self._pending
@@ -38,16 +53,31 @@ class Framing:
         events, _, rest = data.rpartition(b"\n\n")
         pending += rest
         chunks = events[6:].split(b"\n\ndata: ")
-        if events[:6] == b"data: " and events.count(b"\n") == 2 * len(chunks) - 2:  # the usual: a line each
-            return chunks
-        chunks = _NAMED_EVENT.split(b"\n\n" + events)  # as usual: a name, and a line of data
-        if not chunks[0] and events.count(b"\n") == 3 * len(chunks) - 5:
-            return chunks[1:]
-        return [_data(event) for event in events.split(b"\n\n")]
+        if events[:6] != b"data: " or events.count(b"\n") != 2 * len(chunks) - 2:  # the usual is a line each
+            chunks = _named(events)
+        if self._half_pair or (_BACKSLASH in events and _FIRST_HALF.search(events)):
+            return self._with_whole_pairs(chunks)
+        return chunks
 
     def end(self) -> list[bytes]:
         rest = self._take_pending()
-        return [rest if self.is_whole else _data(rest)]
+        return [rest] if self.is_whole else [*self._with_whole_pairs([_data(rest)]), self._half_pair]
+
+    def _with_whole_pairs(self, chunks: list[bytes]) -> list[bytes]:
+        """Servers that cut text in UTF-16 split an emoji over two chunks. The first gets both halves."""
+        ready = []
+        for chunk in chunks:
+            checkpoint()
+            if self._half_pair:
+                if is_keep_alive(chunk):
+                    continue
+                if second := _SECOND_HALF.search(chunk):
+                    self._half_pair = _with_second_half(self._half_pair, second[2])
+                    chunk = _SECOND_HALF.sub(rb"\1", chunk)
+                ready.append(self._half_pair)
+            self._half_pair = chunk if _FIRST_HALF.search(_without_escaped_backslashes(chunk)) else b""
+            ready += [] if self._half_pair else [chunk]
+        return ready
 
     def _take_pending(self) -> bytes:
         data = bytes(self._pending)
@@ -76,6 +106,23 @@ class Framing:
             data = data.removeprefix(b"\n")  # the rest of a CRLF
         self._after_return = data.endswith(b"\r")
         return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def _named(events: bytes) -> list[bytes]:
+    chunks = _NAMED_EVENT.split(b"\n\n" + events)  # as usual: a name, and a line of data
+    if not chunks[0] and events.count(b"\n") == 3 * len(chunks) - 5:
+        return chunks[1:]
+    return [_data(event) for event in events.split(b"\n\n")]
+
+
+def _without_escaped_backslashes(chunk: bytes) -> bytes:
+    """Of the same length, and each backslash that is left begins an escape."""
+    return chunk.replace(b"\\\\", b"__")
+
+
+def _with_second_half(chunk: bytes, half: bytes) -> bytes:
+    ends = [first.end() for first in _FIRST_HALF.finditer(_without_escaped_backslashes(chunk))]
+    return half.join(chunk[start:end] for start, end in itertools.pairwise([0, *ends, len(chunk)]))
 
 
 def _data(event: bytes) -> bytes:

@@ -45,6 +45,8 @@ class Profile:
     prefill_echoed: Literal["never", "unstreamed", "always"] = "never"
     prefill_path: str = ""
     count_paths: Sequence[str] = ()
+    text_calls: bool = True
+    unopened_thinking: bool = False
     truncates_silently: bool = False
     server_tools: bool = False
     document_blocks: bool = True

@@ -68,6 +68,7 @@ class Annotation(Struct, gc=False):
 
     native: Any
     size: int  # in bytes, which count towards a request's memory
+    is_content: bool = False  # it is an answer all the same, such as an image
 
 
 class Choice(Struct, gc=False):

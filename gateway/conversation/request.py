@@ -25,6 +25,14 @@ class Original:
     untranslatable: frozenset[str] = frozenset()  # its fields that no other API has
 
 
+@dataclass(frozen=True, slots=True)
+class Ending:
+    """What the model is to follow."""
+
+    is_tool_result: bool = False
+    prefill: str = ""
+
+
 @dataclass(slots=True)
 class Request:
     """While it has an `original`, the conversation may be missing: see `Inbound.translate`."""
@@ -49,6 +57,16 @@ class Request:
     user: str | None = None  # the end user, by the client's word
     left_out: frozenset[str] = frozenset()  # fields of the client's that this form cannot hold
     original: Original | None = None
+    ending: Ending | None = None  # set by an API that leaves the conversation in the original
+
+    def how_it_ends(self) -> Ending:
+        last = next((turn for turn in reversed(self.messages) if turn.role != "system"), None)
+        if self.ending or not last:
+            return self.ending or Ending()
+        blocks = [Block("text", last.content)] if isinstance(last.content, str) else last.content
+        if last.role == "assistant":
+            return Ending(prefill="".join(block.text or "" for block in blocks))
+        return Ending(any(block.type == "tool_result" for block in blocks))
 
     def release(self) -> None:
         """Free the conversation, also in every copy that shares it, once it cannot be sent again."""

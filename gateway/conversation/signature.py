@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from gateway import jsontext
+from gateway.conversation.blocks import Block
 
 _PREFIX = "gw1."
 
@@ -15,6 +16,7 @@ class OpaqueState(msgspec.Struct, omit_defaults=True):
     issuer: str = msgspec.field(default="", name="kind")
     details: list[dict[str, Any]] = msgspec.field(default_factory=list)  # of its reasoning
     calls: dict[str, Any] = msgspec.field(default_factory=dict)  # of each tool call, by its id
+    thought: str = ""  # thinking that the client asked not to be shown; any back end may get it
 
 
 _DECODER = msgspec.json.Decoder(OpaqueState)
@@ -33,10 +35,23 @@ def is_ours(signature: str) -> bool:
 
 def read(signature: str | None, issuer: str) -> OpaqueState:
     """Empty for a signature that the gateway did not make, or that is another issuer's."""
+    state = _opened(signature)
+    return state if state.issuer == issuer else OpaqueState()
+
+
+def with_thought(signature: str, thought: str) -> str:
+    return sign(msgspec.structs.replace(_opened(signature), thought=thought))
+
+
+def thought_of(block: Block) -> str:
+    """A thinking block's text, whether it was shown or not."""
+    return block.thinking or _opened(block.signature).thought
+
+
+def _opened(signature: str | None) -> OpaqueState:
     if not signature or not is_ours(signature):
         return OpaqueState()
     try:
-        state = jsontext.decode(base64.urlsafe_b64decode(signature.removeprefix(_PREFIX)), _DECODER)
+        return jsontext.decode(base64.urlsafe_b64decode(signature.removeprefix(_PREFIX)), _DECODER)
     except ValueError:
         return OpaqueState()
-    return state if state.issuer == issuer else OpaqueState()

@@ -16,15 +16,17 @@ class Answer:
     def __init__(
         self,
         decoder: Decoder,
-        new_rules: Callable[[], list[Rule]],
+        new_rules: Callable[[Callable[[], Usage]], list[Rule]],
         *,
         cap: int,
         largest_cap: int,
         choices: int,
+        clients_cap: int | None = None,  # if it is lower than the back end's
     ) -> None:
         self.decoder, self.output = decoder, OutputMeter(runaway_limit(cap * choices))
         self.is_complete = False  # whether the client needs nothing more of the back end, but for the usage
         self._new_rules, self._choices = new_rules, choices
+        self._clients_cap = clients_cap
         self._most_reasoning = runaway_limit(largest_cap * choices)
         self._rules: dict[int, list[Rule]] = {}  # for each choice that has not ended
         self._ended: set[int] = set()
@@ -78,6 +80,9 @@ class Answer:
             reasoning = min(usage.reasoning_tokens, self._most_reasoning)
             output = min(usage.output_tokens, self.output.limit + reasoning)
             usage = replace(usage, output_tokens=output, reasoning_tokens=min(reasoning, output))
+        if self._clients_cap is not None:
+            output = min(usage.output_tokens, self._clients_cap * self._choices)
+            usage = replace(usage, output_tokens=output, reasoning_tokens=min(usage.reasoning_tokens, output))
         return usage
 
     def _decode(self, step: Callable[[bytes], None], data: bytes) -> None:
@@ -116,7 +121,8 @@ class Answer:
         if self._choice in self._ended:
             return
         if self._choice not in self._rules:
-            self._rules[self._choice] = self._new_rules()
+            decoder = self.decoder  # not `self`, which would make a cycle
+            self._rules[self._choice] = self._new_rules(lambda: decoder.usage)
         for rule in self._rules[self._choice]:
             events = rule.feed(events)
         self._events += events

@@ -50,6 +50,7 @@ class Attempt:
             cap=sent.options.max_tokens or largest,
             largest_cap=largest,
             choices=sent.choices,
+            clients_cap=rules.cap_to_enforce(request, prompt),
         )
         self._request, self._reply, self._resources = request, reply, resources
         self._billing, self._may_release = billing, is_last_turn
@@ -113,7 +114,7 @@ class Attempt:
         if not (data := self._receiver.take()):
             return False
         answer = self.answer
-        if len(data) + answer.decoder.buffered < _LARGE_READ:
+        if len(data) + answer.decoder.buffered < _LARGE_READ and not self._request.output_schema:
             has_content = answer.feed(data)
         else:
             with self._resources.computing(even_if_left=True):

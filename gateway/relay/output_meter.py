@@ -23,6 +23,7 @@ class OutputMeter:
         self.shown_thinking = 0  # characters
         self._counted_tokens = self._counted_characters = self._hidden_tokens = 0
         self._uncounted: list[str] = []
+        self._last_arguments = ""
 
     @property
     def tokens(self) -> int:
@@ -57,6 +58,10 @@ class OutputMeter:
             opaque = len(jsontext.encode([event.id, event.state, event.native]))
             self.size += opaque
             self.held_size += len(event.name) + len(event.arguments) + opaque + _EVENT_SIZE
+            last, self._last_arguments = self._last_arguments, event.arguments
+            if len(event.arguments) > len(last) and last.startswith("{") and event.arguments.startswith(last):
+                self.size += len(last)  # resent by the server, not written again by the model
+                return event.arguments[len(last) :]
             return event.name + event.arguments
         if isinstance(event, BlockStart):
             self.size += len(jsontext.encode([event.block, event.native]))

@@ -17,7 +17,7 @@ from gateway.privacy import Masker, Masking
 from gateway.relay.intake import Resources
 from gateway.relay.memory import COPIES
 from gateway.relay.reply import Step
-from gateway.relay.rules import tool_choice
+from gateway.relay.rules import structured, tool_choice
 from gateway.routing.router import Target
 
 _MOST_PDFS = 200
@@ -150,6 +150,8 @@ class PromptBuilder:
         if describe := target.model.vision_model and not always_mask and self._describe:
             options.image_texts = {}
         with resources.computing():
+            if request.output_schema:
+                structured.check_schema(request.output_schema)
             must_rewrite = tool_choice.needs_rewrite(request, backend.profile, unsupported)
             # A server that imitates an API may lack its newer blocks, which translation turns into text.
             if request.original and (must_rewrite or request.api != api_name or "own_blocks" in unsupported):

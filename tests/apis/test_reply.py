@@ -37,8 +37,6 @@ def malformed(text):
         (["<think>\n\n</think>\n\nb"], ["b"]),
         (["<think>never closed</th"], [("never closed</th",)]),
         ([" <thin", "g>"], [" <thing>"]),
-        (["\n"], ["\n"]),
-        ([], []),
         (["\n\n", call("forecast", '{"city":"Oslo"}')], [OSLO]),
         ([call("forecast", '{"ci'), "Wait.", call(None, 'ty":"Oslo"}', id=None)], ["Wait.", OSLO]),
         ([call("forecast", " ")], [("forecast", {})]),
@@ -203,14 +201,14 @@ def test_groqs_usage():
         (chunk({"content": "a"}), BackendFailed),
         (b"", BackendFailed),
         (chunk({"content": "a"}, finish_reason="stop") + chunk({"content": "b"}), BackendFailed),
-        (chunk({}, finish_reason="function_call_filter: MALFORMED_FUNCTION_CALL"), BackendFailed),
+        (chunk({}, finish_reason="function_call_filter: MALFORMED_FUNCTION_CALL"), BackendErrorResponse),
         (b"<html>Welcome</html>", BackendFailed),
         (b"data: {broken\n\ndata: [DONE]\n\n", BackendFailed),
         (chunk({"content": 5}) + b"data: [DONE]\n\n", BackendFailed),
-        (chunk({}, finish_reason="insufficient_system_resource"), BackendFailed),
-        (chunk(call(None, "{}"), finish_reason="tool_calls"), BackendFailed),
-        (b'{"choices": []}', BackendFailed),
-        (b'{"choices": [{"finish_reason": "stop"}]}', BackendFailed),
+        (chunk({}, finish_reason="insufficient_system_resource"), BackendErrorResponse),
+        (chunk(call(None, "{}"), finish_reason="tool_calls"), UnusableAnswer),
+        (b'{"choices": []}', BackendErrorResponse),
+        (b'{"choices": [{"finish_reason": "stop"}]}', BackendErrorResponse),
         (b'{"choices": [{"message": {"content": "a"', BackendFailed),
         (b'{"error": "busy"}', BackendErrorResponse),
         (sse({"object": "error", "message": "x"}) + b"data: [DONE]\n\n", BackendErrorResponse),
@@ -235,8 +233,8 @@ def test_eager_arguments_go_out_as_they_come_and_others_wait():
         call("forecast", '{"city":'),
         call(None, '"Oslo"}'),
         "\n",
-        call("forecast", '{"city":', 1),
-        call(None, '"Lima"}', 1),
+        call("forecast", '{"city":', 1, "b"),
+        call(None, '"Lima"}', 1, "b"),
     ]
     for eager, deltas in ((True, 4), (False, 2)):
         sent = reply_bytes(Says(*steps).events(), stream=True, tools=[tool(eager_input_streaming=eager)])
@@ -335,7 +333,11 @@ words = st.lists(
 def answers(draw):
     thoughts = [{"reasoning_content": word} for word in draw(st.lists(words, max_size=3))]
     arguments = st.one_of(words, st.dictionaries(words, words | st.integers(), max_size=2).map(json.dumps))
-    queues = [draw(st.lists(words, max_size=6))]
+    # A stream cannot know of a closing tag without an opening one, and blank text is no answer.
+    texts = st.lists(words, max_size=6).filter(
+        lambda text: "</think>" not in "".join(text).partition("<think>")[0]
+    )
+    queues = [[*draw(texts), "."]]
     opening = []
     for index, text in enumerate(draw(st.lists(arguments, max_size=3))):
         at = draw(st.integers(0, len(text)))

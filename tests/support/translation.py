@@ -2,9 +2,12 @@
 
 import functools
 import json
+from types import SimpleNamespace
 
 import pydantic
 from anthropic.types import Message, RawMessageStreamEvent
+from openai.lib.streaming.chat import ChatCompletionStreamState
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from gateway.apis import APIS
 from gateway.apis.base import EncodeOptions
@@ -20,6 +23,7 @@ from gateway.relay.prompt import PromptBuilder
 from gateway.relay.reply import run_silently
 from gateway.routing.router import Target
 from gateway.routing.upstream import Upstream
+from tests.support.backend import Says
 from tests.support.server import HELLO
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -92,13 +96,30 @@ def translated(kind="generic", options=(), **fields):
     return json.loads(prompt_for(parse(**fields), kind, **dict(options)).payload())
 
 
-def answered(request, prompt, pieces):
+def _answer(request, prompt, writer, cap=10**10):
+    return Answer(
+        prompt.api.decoder(prompt.sent),
+        functools.partial(rules.for_answer, request, prompt, writer.new_call_id),
+        cap=cap,
+        largest_cap=cap,
+        choices=request.choices,
+        clients_cap=rules.cap_to_enforce(request, prompt),
+    )
+
+
+def sent_before_the_end(steps, **fields):
+    """The text and arguments that a client has of a stream which has come this far."""
+    request = parse(stream=True, **fields)
+    answer = _answer(request, prompt_for(request), APIS["messages"].inbound.writer(request, "0", "m"))
+    for piece in Says(*steps, finish=None, usage=None, end="close").events():
+        answer.feed(piece)
+    return "".join(getattr(event, "text", "") for event in answer.take())
+
+
+def answered(request, prompt, pieces, cap=10**10):
     """What the client is sent, for a back end's body that arrives in these pieces."""
     writer = APIS[request.api].inbound.writer(request, "0", "m")
-    new_rules = functools.partial(rules.for_answer, request, prompt, writer.new_call_id)
-    answer = Answer(
-        prompt.api.decoder(prompt.sent), new_rules, cap=10**10, largest_cap=10**10, choices=request.choices
-    )
+    answer = _answer(request, prompt, writer, cap)
     events = []
     for piece in pieces:
         answer.feed(piece)
@@ -119,6 +140,28 @@ def reply(says, stream, kind="generic", **fields):
     """The message that the client ends up with."""
     pieces = list(says.events()) if stream else [json.dumps(says.whole()).encode()]
     return message_in(reply_bytes(pieces, kind, stream=stream, **fields))
+
+
+def chat_reply(says, stream, tools=(), **fields):
+    """What a Chat Completions client ends up with, as OpenAI's SDK folds it."""
+    functions = [{"function": {"name": each["name"], "parameters": each["input_schema"]}} for each in tools]
+    body = {"messages": HELLO, "stream": stream, "tools": functions or None} | fields
+    request = load(json.dumps(body).encode(), "chat")
+    pieces = says.events() if stream else [json.dumps(says.whole()).encode()]
+    sent = answered(request, prompt_for(request), pieces)
+    if stream:
+        state = ChatCompletionStreamState()
+        for event in sent.split(b"\n\n")[:-2]:
+            state.handle_chunk(ChatCompletionChunk.model_validate_json(event.removeprefix(b"data: ")))
+    [choice] = (
+        state.current_completion_snapshot if stream else ChatCompletion.model_validate_json(sent)
+    ).choices
+    return SimpleNamespace(
+        text=choice.message.content or "",
+        thought=getattr(choice.message, "reasoning_content", None),
+        calls=[(c.function.name, json.loads(c.function.arguments)) for c in choice.message.tool_calls or ()],
+        finish=choice.finish_reason,
+    )
 
 
 def message_in(sent):

@@ -6,6 +6,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from gateway import jsontext
+from gateway.apis import hidden_errors
+from gateway.apis.sse import is_keep_alive
 from gateway.conversation.usage import Usage
 from gateway.errors import BackendErrorResponse, BackendFailed
 
@@ -81,9 +83,11 @@ class ChunkChoice(Struct, gc=False):
     stop_reason: Any = None  # the stop sequence that matched, from vLLM
     matched_stop: Any = None  # and from SGLang
     error: Any = None
+    usage: "Counts | None" = None  # Moonshot's place for it
 
 
 class _Details(Struct, gc=False):
+    cache_write_tokens: float | None = None
     cached_tokens: float | None = None
     reasoning_tokens: float | None = None
 
@@ -93,21 +97,60 @@ class Counts(Struct, gc=False):
     completion_tokens: float | None = None
     total_tokens: float | None = None
     prompt_cache_hit_tokens: float | None = None
+    cached_tokens: float | None = None
+    num_cached_tokens: float | None = None
+    cache_read_input_tokens: float | None = None
+    cache_creation_input_tokens: float | None = None
+    reasoning_tokens: float | None = None
+    input_tokens: float | None = None
+    output_tokens: float | None = None
+    input_tokens_details: _Details | None = None
     prompt_tokens_details: _Details | None = None
     completion_tokens_details: _Details | None = None
 
     def read(self, reasoning_counted_apart: bool) -> Usage:
-        of_prompt, of_output = self.prompt_tokens_details, self.completion_tokens_details
-        hits = (of_prompt and of_prompt.cached_tokens) or self.prompt_cache_hit_tokens
-        reasoning = of_output.reasoning_tokens if of_output else None
-        told = self.prompt_tokens, hits, self.completion_tokens, reasoning, self.total_tokens
-        prompt, cached, output, reasoning, total = [
-            min(int(n), _MOST_TOKENS) if n and n > 0 else 0 for n in told
-        ]
+        of_prompt = self.prompt_tokens_details or self.input_tokens_details or _Details()
+        of_output = self.completion_tokens_details or _Details()
+        prompt = _count(self.prompt_tokens, self.input_tokens)
+        output, total = _count(self.completion_tokens, self.output_tokens), _count(self.total_tokens)
+        reasoning = _count(of_output.reasoning_tokens, self.reasoning_tokens)
+        written = _count(of_prompt.cache_write_tokens, self.cache_creation_input_tokens)
+        cached = _count(
+            of_prompt.cached_tokens,
+            self.prompt_cache_hit_tokens,
+            self.cached_tokens,
+            self.num_cached_tokens,
+            self.cache_read_input_tokens,
+        )
         if reasoning_counted_apart or total - prompt == output + reasoning:
             output = max(output, total - prompt)
+        if _count(self.cache_read_input_tokens) + written > prompt:  # counted apart, as Anthropic does
+            prompt += cached + written
         cached = min(cached, prompt)
-        return Usage(prompt - cached, cached, output_tokens=output, reasoning_tokens=reasoning)
+        written = min(written, prompt - cached)
+        return Usage(
+            prompt - cached - written,
+            cached,
+            written,
+            output_tokens=output,
+            reasoning_tokens=min(reasoning, output),
+        )
+
+    def add_timings(self, timings: dict[str, Any]) -> None:
+        cached, read, written = (_count(timings.get(name)) for name in ("cache_n", "prompt_n", "predicted_n"))
+        self.num_cached_tokens = self.num_cached_tokens or cached
+        self.input_tokens, self.output_tokens = (
+            self.input_tokens or cached + read,
+            self.output_tokens or written,
+        )
+
+
+def _count(*told: Any) -> int:
+    """The first of these that is a count."""
+    for number in told:
+        if number and isinstance(number, int | float) and number > 0:
+            return min(int(number), _MOST_TOKENS)
+    return 0
 
 
 class _Groq(Struct, gc=False):
@@ -119,6 +162,8 @@ class Chunk(Struct, gc=False):
     choices: list[ChunkChoice] | None = None
     usage: Counts | None = None
     x_groq: _Groq | None = None
+    timings: Any = None  # llama.cpp's
+    base_resp: Any = None  # MiniMax's status
     error: Any = None
     detail: Any = None
     object: Any = None
@@ -134,10 +179,16 @@ def decode_answer(payload: bytes, decoder: msgspec.json.Decoder[T]) -> T:
         raise BackendFailed("The back end sent something that is not a chat completion.") from None
 
 
-def read_chunk(payload: bytes) -> Chunk:
+def read_chunk(payload: bytes, *, is_whole: bool) -> Chunk:
     try:
         chunk = _DECODER.decode(payload)
     except (ValueError, RecursionError):
+        if not is_whole and is_keep_alive(payload):
+            return Chunk()
+        if not is_whole and payload[:1].isalpha():
+            raise BackendErrorResponse(payload) from None
+        if payload.startswith(b"["):
+            _check_for_error(payload, is_whole=is_whole)
         chunk = decode_answer(payload, _DECODER)
     if groq := chunk.x_groq:
         chunk.usage = chunk.usage or groq.usage
@@ -145,4 +196,14 @@ def read_chunk(payload: bytes) -> Chunk:
             raise BackendErrorResponse(jsontext.encode({"error": groq.error}))
     if chunk.error or (not chunk.choices and (chunk.detail or chunk.object == "error")):
         raise BackendErrorResponse(payload)
+    if chunk.base_resp and (error := hidden_errors.find(chunk.base_resp)):
+        raise error
+    if not chunk.choices and (is_whole or not chunk.usage):
+        _check_for_error(payload, is_whole=is_whole)
     return chunk
+
+
+def _check_for_error(payload: bytes, *, is_whole: bool) -> None:
+    body = decode_answer(payload, jsontext.ANY)
+    if error := hidden_errors.find(body) or (is_whole and hidden_errors.find(body, is_sure=True)):
+        raise error

@@ -1,5 +1,6 @@
 """Reads a Chat Completions answer into events. A whole reply is a stream of one chunk."""
 
+import copy
 import re
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ _REFUSED = re.compile(r"content_filter|refusal|safety|sensitive|recitation|prohi
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
 _READ_OF_DELTA = frozenset({"role", "content", "refusal", "tool_calls", "function_call", *_REASONING_FIELDS})
-_READ_OF_CHOICE = frozenset({"index", "delta", "message", "finish_reason"})
+_READ_OF_CHOICE = frozenset({"index", "delta", "message", "finish_reason", "usage"})
 _DETAIL_TEXTS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
@@ -49,7 +50,8 @@ class ChatDecoder:
         self._framing = Framing()
         self._events: list[Event] = []
         self._text: list[str] = []  # what one read brings leaves as one event
-        self._counts: Counts | None = None
+        self._counts = Counts()
+        self._timings: Json = {}
         self._choice = 0
         self._ends: dict[int, End] = {}
         self._finished: set[int] = set()
@@ -70,7 +72,10 @@ class ChatDecoder:
 
     @property
     def usage(self) -> Usage:
-        return self._counts.read(self._profile.reasoning_counted_apart) if self._counts else Usage()
+        counts = copy.copy(self._counts)
+        if self._timings:
+            counts.add_timings(self._timings)
+        return counts.read(self._profile.reasoning_counted_apart)
 
     def feed(self, data: bytes) -> None:
         self._read(self._framing.feed(data))
@@ -92,21 +97,29 @@ class ChatDecoder:
         return events
 
     def _read(self, payloads: list[bytes]) -> None:
-        is_whole = self._framing.is_whole
+        is_whole = self.is_whole
         for payload in filter(None, map(bytes.strip, payloads)):
             if payload == DONE:
                 self.is_done = True
                 return
-            chunk = read_chunk(payload)
-            if chunk.usage and chunk.usage.prompt_tokens is not None:
-                self._counts = chunk.usage
+            chunk = read_chunk(payload, is_whole=is_whole)
+            if counts := chunk.usage or (chunk.choices[0].usage if chunk.choices else None):
+                self._add_counts(counts)
+            if isinstance(chunk.timings, dict):
+                self._timings = chunk.timings
             if not chunk.choices:
                 if is_whole:
-                    raise BackendFailed("The back end's reply has no choices.")
+                    raise _failure("Its reply has no choices.")
             elif self._passes_through:
                 self._pass_choices(chunk.choices, payload)
             else:
                 self._read_choice(chunk.choices[0])
+
+    def _add_counts(self, counts: Counts) -> None:
+        """The latest figures hold, but a later chunk may leave some out, or have them as 0."""
+        for name in counts.__struct_fields__:
+            if value := getattr(counts, name):
+                setattr(self._counts, name, value)
 
     def _pass_choices(self, choices: list[ChunkChoice], payload: bytes) -> None:
         as_sent = decode_answer(payload, jsontext.ANY)["choices"]
@@ -120,7 +133,7 @@ class ChatDecoder:
             delta = fields.get("delta" if choice.delta else "message") or {}
             extras = Extras(_others(fields, _READ_OF_CHOICE), _others(delta, _READ_OF_DELTA))
             if extras.choice or extras.delta:
-                self._add(Annotation(extras, len(payload)))
+                self._add(Annotation(extras, len(payload), any(map(extras.delta.get, ("audio", "images")))))
 
     def _read_choice(self, choice: ChunkChoice) -> None:
         if choice.finish_reason or choice.error or self._finished or self._framing.is_whole:
@@ -181,7 +194,7 @@ class ChatDecoder:
             if choice.message:
                 choice.delta = None  # some send an empty one as well
             elif not choice.delta:
-                raise BackendFailed("The back end's reply has no message.")
+                raise _failure("Its reply has no message.")
         if choice.finish_reason:
             self._finish_choice(choice.finish_reason.lower()[:80], choice.stop_reason or choice.matched_stop)
         elif choice.delta and (choice.delta.tool_calls or any(choice.delta.read())):
@@ -189,7 +202,7 @@ class ChatDecoder:
 
     def _finish_choice(self, reason: str, matched: object) -> None:
         if _FAILED.search(reason):
-            raise BackendFailed(f"The back end gave up on its answer: {reason}")
+            raise _failure(f"It gave up on its answer ({reason}).")
         self._finished.add(self._choice)
         if _CUT_OFF.search(reason):
             self._ends[self._choice] = End("max_tokens")
@@ -197,6 +210,8 @@ class ChatDecoder:
             self._ends[self._choice] = End("refusal")
         elif isinstance(matched, str) and matched in self._stop_sequences:
             self._ends[self._choice] = End("stop_sequence", matched)
+        elif reason in ("tool_calls", "tool_call", "function_call", "tool_use"):
+            self._ends[self._choice] = End("tool_use")
 
     def _add_details(self, fragments: list[Json]) -> None:
         """A stream sends each readable detail in pieces, and it must go back whole."""
@@ -231,6 +246,11 @@ class ChatDecoder:
         if self._text:
             self._events.append(Text("".join(self._text)))
             self._text.clear()
+
+
+def _failure(message: str) -> BackendErrorResponse:
+    """As if the back end had said so, which gets it asked again."""
+    return BackendErrorResponse(jsontext.encode({"error": message}))
 
 
 def _others(fields: Json, read: frozenset[str]) -> Json:

@@ -153,7 +153,7 @@ class History:
     def _return_reasoning(self, message: Json, thoughts: list[Block]) -> None:
         field, calls = self._profile.reasoning_back, message.get("tool_calls", [])
         if field in ("reasoning", "reasoning_content"):
-            text = jsontext.join([thought.thinking or "" for thought in thoughts], "")
+            text = jsontext.join(map(signature.thought_of, thoughts), "")
             if self._profile.reasoning_demanded:
                 message[field] = text or NO_REASONING
             elif text and calls:  # templates drop the reasoning of finished turns

@@ -13,7 +13,7 @@ from gateway.apis.chat.writer import ChatMessageWriter, ChatStreamWriter, error_
 from gateway.apis.validation import Count, Flag, Lenient, StopSequences
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import Tool
-from gateway.conversation.request import Original, Request, ToolChoice
+from gateway.conversation.request import Ending, Original, Request, ToolChoice
 from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
 
@@ -68,7 +68,17 @@ def parse(body: bytes, headers: Mapping[str, str]) -> Request:
         output_schema=_output_schema(original.get("response_format")),
         user=user if isinstance(user, str) else None,
         original=Original(original),
+        ending=_ending(original["messages"]),
     )
+
+
+def _ending(messages: list[Json]) -> Ending:
+    match next((each for each in reversed(messages) if each["role"] not in ("system", "developer")), None):
+        case {"role": "assistant", "content": str(prefill)}:
+            return Ending(prefill=prefill)
+        case {"role": "tool" | "function"}:
+            return Ending(is_tool_result=True)
+    return Ending()
 
 
 def _tools(given: Any) -> list[Tool]:

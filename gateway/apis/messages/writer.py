@@ -50,11 +50,13 @@ def _event(data: Json) -> bytes:
 
 def _usage(usage: Usage) -> Json:
     searches = {"web_search_requests": usage.searches, "web_fetch_requests": 0}
+    thinking = {"output_tokens_details": {"thinking_tokens": usage.reasoning_tokens}}
     return {
         "input_tokens": usage.input_tokens,
         "cache_creation_input_tokens": usage.cache_write_tokens,
         "cache_read_input_tokens": usage.cached_tokens,
         "output_tokens": usage.output_tokens,
+        **(thinking if usage.reasoning_tokens else {}),
     } | ({"server_tool_use": searches} if usage.searches else {})
 
 

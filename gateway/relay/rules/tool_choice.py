@@ -13,6 +13,7 @@ from gateway.conversation import tools
 from gateway.conversation.blocks import Message, Tool
 from gateway.conversation.events import Arguments, CallFragment, End, Event, Text, ToolCall
 from gateway.conversation.request import Request, ToolChoice
+from gateway.relay.rules import model_json
 from gateway.relay.rules.base import UnusableAnswer
 
 _NOT_CALLED = "The model did not make the tool call that tool_choice requires."
@@ -111,7 +112,7 @@ class EmulatedCall:
         return kept
 
     def _call(self, end: End) -> list[Event]:
-        text, choices = "".join(self._pieces), self._choices
+        text, choices = model_json.unfenced("".join(self._pieces)), self._choices
         if call := _read_call(choices, text):
             return [CallFragment(name=call[0], arguments=call[1], is_whole=True)]
         if end.reason == "refusal":

@@ -16,20 +16,27 @@ from gateway.conversation.events import (
     Thinking,
     ToolCall,
 )
-from gateway.errors import BackendFailed
-from gateway.relay.rules.call_fragments import CallAssembler, PartialCall
+from gateway.relay.rules import model_json
+from gateway.relay.rules.base import UnusableAnswer
+from gateway.relay.rules.calls import eager
+from gateway.relay.rules.calls.fragments import CallAssembler, PartialCall
+from gateway.relay.rules.calls.names import ToolNames
+from gateway.relay.rules.calls.shapes import Shapes
+from gateway.relay.rules.calls.values import ValueMender
 
 
 class ToolCalls:
-    def __init__(self, sent: BackendRequest, new_id: Callable[[], str], *, may_stream: bool) -> None:
-        self._tools, self._kind = sent.tools, sent.options.backend.profile.kind
+    def __init__(
+        self, sent: BackendRequest, names: ToolNames, new_id: Callable[[], str], *, may_stream: bool
+    ) -> None:
+        self._names, self._kind = names, sent.options.backend.profile.kind
         self._keeps_ids, self._new_id, self._may_stream = sent.passes_through, new_id, may_stream
         self._assembler = CallAssembler()
+        self._shapes: dict[str | None, Shapes] = {}  # by the tool's name
         self._ids: list[str] = []  # of the calls that have one so far
         self._used_ids: set[str] = set()
         self._written = 0
-        self._streaming: PartialCall | None = None
-        self._streamed_pieces = 0
+        self._streaming: eager.ArgumentStream | None = None
         self._postponed: list[Event] = []  # what came while a call was streaming
 
     def feed(self, events: list[Event]) -> list[Event]:
@@ -55,38 +62,63 @@ class ToolCalls:
         return ready + self._streamed_calls() if self._may_stream and self._assembler.calls else ready
 
     def _streamed_calls(self) -> list[Event]:
-        events = self._new_arguments()
-        for call in self._assembler.calls[self._written :]:
-            tool = self._tools.get(call.name)
-            if not (tool and tool.eager_input_streaming and any(map(str.strip, call.pieces))):
+        events = _arguments(self._streaming.take()) if self._streaming else []
+        calls = self._assembler.calls
+        while self._written < len(calls):
+            checkpoint()
+            call = calls[self._written]
+            tool = self._names.find(call.name)
+            if (
+                not (tool and tool.eager_input_streaming)
+                or call.twin
+                or (start := eager.start_of(call)) is None
+            ):
                 break
-            if self._streaming and not self._streaming.is_complete():
+            if self._streaming and not self._streaming.call.is_complete():
                 break
-            events += self._open(call, None)
-            self._streaming, self._streamed_pieces = call, 0
-            events += self._new_arguments()
+            events += self._finish_streaming(is_cut_off=False) + self._open(call, None)
+            self._streaming = eager.ArgumentStream(call, start, self._mender(call))
+            events += _arguments(self._streaming.take())
         return events
 
-    def _new_arguments(self) -> list[Event]:
-        if not self._streaming or self._streamed_pieces == len(self._streaming.pieces):
+    def _finish_streaming(self, *, is_cut_off: bool) -> list[Event]:
+        if not (stream := self._streaming):
             return []
-        pieces = self._streaming.pieces[self._streamed_pieces :]
-        self._streamed_pieces += len(pieces)
-        return [Arguments("".join(pieces))]
+        self._streaming = None
+        return _arguments(stream.finish(stream.call.arguments(is_cut_off=is_cut_off)))
+
+    def _mender(self, call: PartialCall) -> ValueMender:
+        tool = self._names.find(call.name)
+        if (name := tool.name if tool else None) not in self._shapes:
+            self._shapes[name] = Shapes(tool)
+        return ValueMender(self._shapes[name], self._shapes[name].root)
+
+    def _drop_repeats(self, *, is_cut_off: bool) -> None:
+        calls, kept = self._assembler.calls, []
+        for at in range(self._written, len(calls)):
+            checkpoint()
+            if not calls[at].merge_into_twin(is_cut_off=is_cut_off):
+                kept.append(at)
+        self._ids[self._written :] = [self._ids[at] for at in kept if at < len(self._ids)]
+        calls[self._written :] = [calls[at] for at in kept]
 
     def _whole_calls(self, *, is_cut_off: bool) -> list[Event]:
         if not (calls := self._assembler.calls):
             return []
-        events, self._streaming = self._new_arguments(), None
+        self._drop_repeats(is_cut_off=is_cut_off)
+        events = self._finish_streaming(is_cut_off=is_cut_off)
         for call in calls[self._written :]:
             checkpoint()
             is_cut = is_cut_off and call is calls[-1]
+            arguments = call.arguments(is_cut_off=is_cut)
+            if call.is_json and model_json.is_object(arguments):
+                arguments = self._mender(call).feed(arguments)
             if call.name:
                 # Blank arguments mean that there are none, unless the model was stopped before it wrote them.
-                is_blank = call.is_json and not is_cut and not call.arguments.strip()
-                events += self._open(call, "{}" if is_blank else call.arguments, is_blank)
+                is_blank = call.is_json and not is_cut and not arguments
+                events += self._open(call, "{}" if is_blank else arguments, is_blank)
             elif not is_cut:
-                raise BackendFailed("The back end sent a tool call without a name.")
+                raise UnusableAnswer("The back end sent a tool call without a name.")
         postponed, self._postponed = self._postponed, []
         is_padding = all(isinstance(each, Text | Thinking) and each.text.isspace() for each in postponed)
         return events if is_padding else events + postponed
@@ -95,7 +127,7 @@ class ToolCalls:
         events: list[Event] = []
         if states := self._identify_calls():  # the next turn needs them, and only a signature travels
             events.append(Signature(signature.sign(signature.OpaqueState(self._kind, calls=states))))
-        tool = self._tools.get(call.name)
+        tool = self._names.find(call.name)
         name = (tool and tool.name) or call.name
         events.append(
             ToolCall(self._ids[self._written], name, arguments, call.is_json, call.native, is_blank)
@@ -114,3 +146,7 @@ class ToolCalls:
             if call.state:
                 states[id] = call.state
         return states
+
+
+def _arguments(text: str) -> list[Event]:
+    return [Arguments(text)] if text else []

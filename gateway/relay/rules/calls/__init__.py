@@ -1,0 +1,1 @@
+"""Tool calls, from whatever a back end sends to what a client can run."""
