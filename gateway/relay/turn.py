@@ -133,7 +133,9 @@ class Turn:
                 if not attempt.call.reached:
                     self.attempt = earlier
             if self._reply.state is COMMITTED:
-                raise BackendFailed(f"The answer broke off: {diagnosis.error.message}")
+                broken = BackendFailed(f"The answer broke off: {diagnosis.error.message}")
+                self._bad_luck = broken if diagnosis.fault is Fault.MODEL else None
+                raise broken
             if diagnosis.max_tokens:
                 cap = diagnosis.max_tokens
             elif not diagnosis.without <= unsupported:

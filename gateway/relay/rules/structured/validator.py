@@ -11,7 +11,13 @@ import jsonschema
 import referencing
 import referencing.jsonschema
 from cachetools import LRUCache
-from jsonschema import Draft4Validator, Draft7Validator, Draft201909Validator, Draft202012Validator, ValidationError
+from jsonschema import (
+    Draft4Validator,
+    Draft7Validator,
+    Draft201909Validator,
+    Draft202012Validator,
+    ValidationError,
+)
 from msgspec import Raw
 from referencing.exceptions import Unresolvable
 
