@@ -273,3 +273,11 @@ def test_numbers_of_any_size_survive_every_repair(stream):
 @pytest.mark.parametrize("text", ["Hello", "a < b, x[0] <div>", "The <tool_call> tag is", f"{HERMES} So"])
 def test_ordinary_text_is_not_delayed(text):
     assert sent_before_the_end(list(text), tools=[PLAN]) == text
+
+
+@both_ways
+def test_a_call_that_ends_the_reasoning_counts_if_nothing_follows(stream):
+    thought, planned = f"Hm\n{HERMES}", ("plan", {"city": "7", "days": 2})
+    for steps in ([{"reasoning": thought}], [f"<think>{thought}"]):
+        assert summary(reply(Says(*steps), stream, tools=[PLAN])) == [(thought,), planned]
+    assert summary(reply(Says({"reasoning": thought}, "No."), stream, tools=[PLAN])) == [(thought,), "No."]

@@ -15,7 +15,7 @@ from gateway.apis.base import BackendRequest
 from gateway.apis.messages import signatures
 from gateway.apis.messages.counting import SEALED_CHARACTERS_PER_TOKEN
 from gateway.apis.messages.usage import billed
-from gateway.apis.sse import DONE, Framing
+from gateway.apis.sse import DONE, Framing, is_keep_alive
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.events import (
     Annotation,
@@ -130,7 +130,7 @@ class MessageDecoder:
                     continue
                 except (ValueError, RecursionError):
                     pass
-            if not self.is_done and payload.strip() not in (b"", DONE):
+            if not self.is_done and payload.strip() != DONE and not is_keep_alive(payload):
                 try:
                     self._read_event(jsontext.decode(payload, jsontext.ANY), payload)
                 except jsontext.BadJson:

@@ -19,6 +19,7 @@ from gateway.apis.pairing import Pairing, missing_result
 from gateway.apis.tools import backend_name
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import Block, Message, present
+from gateway.conversation.signature import thought_of
 from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
 
@@ -84,7 +85,7 @@ class Turns:
             if block.type == "tool_use":
                 calls.append(self._call(block))
             elif block.type == "thinking":
-                given = {"type": "thinking", "thinking": block.thinking or "", "signature": block.signature}
+                given = {"type": "thinking", "thinking": thought_of(block), "signature": block.signature}
                 if thought := signatures.for_backend(self._sent, given):
                     blocks.append(thought)
             else:

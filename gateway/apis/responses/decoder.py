@@ -13,7 +13,7 @@ from gateway.apis.responses.natives import ItemEnd, OtherEvent, OtherItem, PartS
 from gateway.apis.responses.output import CALL_TEXTS, PARTS
 from gateway.apis.responses.toolset import flat_name
 from gateway.apis.responses.wire import OutputItem, OutputPart, StreamEvent
-from gateway.apis.sse import DONE, Framing
+from gateway.apis.sse import DONE, Framing, is_keep_alive
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import present
 from gateway.conversation.events import (
@@ -114,6 +114,8 @@ class ResponsesDecoder:
                 return
             if self._framing.is_whole:
                 self._read_response(payload, None)
+                continue
+            if payload[:1] != b"{" and is_keep_alive(payload):
                 continue
             event = wire.decode(payload, wire.EVENT)
             if (kind := _TEXT_DELTAS.get(event.type)) and isinstance(event.delta, str):

@@ -15,6 +15,7 @@ from gateway.apis.responses.parts import content_of
 from gateway.apis.tools import backend_id, backend_name
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import Block, Message, has_text, present
+from gateway.conversation.signature import thought_of
 from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
 
@@ -91,7 +92,7 @@ class InputItems:
                     items.append(self._call(block))
                 elif block.type == "thinking":
                     checkpoint()
-                    item = reasoning.item_for(self._sent, block.signature, block.thinking or "")
+                    item = reasoning.item_for(self._sent, block.signature, thought_of(block))
                     items += [item] if item else []
                 elif text := block.text if block.type == "text" else self._assistant_text(block):
                     items.append({"type": "message", "role": "assistant", "content": text})

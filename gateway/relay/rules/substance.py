@@ -6,7 +6,7 @@ from gateway.conversation.events import Annotation, BlockStart, End, Event, Sign
 from gateway.conversation.usage import Usage
 from gateway.relay.rules.base import UnusableAnswer
 
-_TOKENS_OF_SILENCE = 3  # servers count the tokens that end a turn
+_TOKENS_OF_SILENCE = 4  # servers count the tokens that end a turn
 
 
 class Substance:
@@ -47,7 +47,8 @@ class Substance:
         if self._has_content or end.reason != "end_turn" or self._may_stop:
             return
         # More tokens than that went into something, most often a call that the server could not parse.
-        if not self._may_be_silent or self._usage().output_tokens > _TOKENS_OF_SILENCE:
+        usage = self._usage()
+        if not self._may_be_silent or usage.output_tokens - usage.reasoning_tokens > _TOKENS_OF_SILENCE:
             raise UnusableAnswer("The back end's answer was empty.")
 
 

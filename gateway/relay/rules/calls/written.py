@@ -4,7 +4,7 @@ import functools
 import re
 
 from gateway.concurrency.fairness import checkpoint
-from gateway.conversation.events import BlockStart, CallFragment, End, Event, Text
+from gateway.conversation.events import BlockStart, CallFragment, End, Event, Text, Thinking
 from gateway.relay.rules.calls import markup
 from gateway.relay.rules.calls.names import ToolNames
 from gateway.relay.rules.calls.shapes import ANY_TYPE, Shapes
@@ -104,23 +104,35 @@ def _fragment(call: markup.WrittenCall, shapes: Shapes) -> CallFragment:
 
 class WrittenCalls:
     def __init__(self, names: ToolNames) -> None:
-        self._finder = CallFinder(names)
+        self._names, self._finder = names, CallFinder(names)
+        self._thought: list[str] | None = []  # None once the answer has more than reasoning
 
     def feed(self, events: list[Event]) -> list[Event]:
         kept: list[Event] = []
         for event in events:
             if isinstance(event, Text) and not event.native:
+                if self._thought is not None and event.text.strip():
+                    self._thought = None
                 event.text = self._finder.feed(event.text)
                 if event.text:
                     kept.append(event)
                 continue
             text, calls = "", list[CallFragment]()
-            if isinstance(event, End) and not (event.is_cut_off or event.stop_sequence):
+            if isinstance(event, Thinking) and self._thought is not None:
+                self._thought.append(event.text)
+            elif isinstance(event, End) and not (event.is_cut_off or event.stop_sequence):
                 text, calls = self._finder.finish()
+                calls = calls or self._calls_in_thought()
             elif isinstance(event, End | CallFragment | Text) or _is_other_block(event):
-                text = self._finder.give_up()
+                text, self._thought = self._finder.give_up(), None
             kept += [*([Text(text)] if text else []), *calls, event]
         return kept
+
+    def _calls_in_thought(self) -> list[CallFragment]:
+        """A model that does not close its reasoning writes its call there, where no parser looks."""
+        finder = CallFinder(self._names)
+        finder.feed("".join(self._thought or ()))
+        return finder.finish()[1]
 
 
 def _is_other_block(event: Event) -> bool:
