@@ -182,6 +182,7 @@ def test_a_new_models_refusals_are_adjusted_to_and_remembered(gateway, claude):
 
 
 def test_a_schema_that_the_api_refuses_is_asked_for_in_words(gateway, claude):
+    claude.script = Replies('{"n": 2}')
     schema = {"type": "object", "properties": {"n": {"type": "integer", "minimum": 1}}}
     format = {"type": "json_schema", "json_schema": {"name": "n", "schema": schema}}
     claude.script = Replies('{"n": 2}')
