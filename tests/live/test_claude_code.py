@@ -91,8 +91,9 @@ def test_it_edits_a_line_with_an_address_that_the_model_never_sees(claude, serve
 
 
 @pytest.mark.parametrize("api", ["chat", "messages", "responses"])
-def test_a_tool_loop_on_a_real_model(claude, serve, llama_server, tmp_path, api):
-    (tmp_path / "note.txt").write_text("The secret word is marzipan.\n")
+def test_a_tool_loop_on_a_real_model(claude, serve, llama_server, tmp_path_factory, api):
+    folder = tmp_path_factory.mktemp("work")  # a short path, since the small model must copy it
+    (folder / "note.txt").write_text("The secret word is marzipan.\n")
     server = serve(
         GATEWAY_BACKEND_URL=llama_server,
         GATEWAY_BACKEND_KIND="llamacpp",
@@ -102,7 +103,7 @@ def test_a_tool_loop_on_a_real_model(claude, serve, llama_server, tmp_path, api)
     variables = {"ANTHROPIC_MODEL": MODEL, "CLAUDE_CODE_EXTRA_BODY": '{"temperature": 0}'}
     task = "Use the Read tool on the file note.txt, and tell me the secret word in it."
     options = ["--tools", "Read", "--system-prompt", "You read files with the Read tool."]
-    outcome = claude(tmp_path, settings(server) | variables, task, *options, timeout=300)
+    outcome = claude(folder, settings(server) | variables, task, *options, timeout=300)
     assert "marzipan" in outcome["result"].lower()
 
 
