@@ -187,7 +187,7 @@ def test_a_failure_before_any_content_is_a_real_status(gateway, backend, script,
     with pytest.raises(error) as raised:
         ask(gateway.anthropic(), stream)
     assert BACKEND_KEY not in raised.value.response.text
-    assert len(backend.seen) == 1
+    assert len(backend.seen) == (2 if isinstance(script, Says) else 1)  # one that gave up is asked again
     record = gateway.record_of(raised.value.response)
     assert (record["outcome"], record["input_tokens"]) == ("error", 0)
 
