@@ -46,7 +46,7 @@ class BackendFailure(NamedTuple):
     def of(cls, target: Target, error: GatewayError, *, is_outage: bool) -> "BackendFailure":
         # What follows a colon is the back end's own text, which may quote the prompt.
         why = (
-            f"unreachable ({error.cause})"
+            f"unreachable: {error.cause}"
             if isinstance(error, Unreachable)
             else error.message.partition(":")[0]
         )

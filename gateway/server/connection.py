@@ -23,6 +23,7 @@ _DISCARD_SECONDS = 60
 _KEPT_ALIVE = ConnectionQueue(capacity=2048, time_slice=0.02)  # idle after a successful POST
 _UPLOADING = ConnectionQueue(capacity=1024, time_slice=0.005)  # the app is reading the body
 _UNPROVEN = ConnectionQueue(capacity=512, time_slice=0.002)  # new, refused, or asking what needs no key
+_SILENT = ConnectionQueue(capacity=2048, time_slice=0.002)  # opened ahead of its first request
 _BULKY = ConnectionQueue(capacity=128, time_slice=0.002)  # a large head, or a body that nobody wants
 
 if TYPE_CHECKING:
@@ -97,6 +98,8 @@ class Connection(_Socket):
             return _BULKY if self._discarding else _UPLOADING
         if self._head_bytes > _SMALL_READ:
             return _BULKY
+        if self._new:
+            return _SILENT
         return _KEPT_ALIVE if self.proven and not self._head_bytes else _UNPROVEN
 
     def _take_turn(self, queue: ConnectionQueue) -> None:
