@@ -176,7 +176,10 @@ class Bill:
             requested_model=self._request.model,
             helper_models=self.helper_models,
             error=told,
-            attempts=[{"backend": f.backend, "model": f.model, "error": f.error.partition(":")[0]} for f in self.failures],
+            attempts=[
+                {"backend": f.backend, "model": f.model, "error": f.error.partition(":")[0]}
+                for f in self.failures
+            ],
         )
 
 
