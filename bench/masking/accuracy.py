@@ -11,12 +11,12 @@ from typing import Any
 from bench.masking.identifiers import Identifiers, secret_parts
 from gateway.apis.chat.layout import LAYOUT
 from gateway.privacy import KINDS, Masker
-from gateway.privacy.finder import LOOKALIKE, CleanTexts, Finder, slices
+from gateway.privacy.finder import LOOKALIKE, Finder, slices
+from gateway.privacy.memo import Memo
 from gateway.privacy.rulebook import Rulebook
 
 MASKER = Masker(b"benchmark")
 STANDARD_LIBRARY = Path(sysconfig.get_paths()["stdlib"])
-SOURCE_SUFFIXES = {".py", ".js", ".ts", ".h", ".c", ".go", ".rs", ".pm"}
 FULL_WIDTH = {narrow: narrow + 0xFEE0 for narrow in map(ord, string.digits + "-+()")}
 SETTINGS = (
     "{}",
@@ -53,10 +53,11 @@ def recall(samples: int) -> None:
 
 
 def sources(root: Path) -> Iterator[tuple[Path, str]]:
+    """Every text file: code, settings and documents."""
     for path in sorted(root.rglob("*")):
         is_installed_there = "site-packages" in path.relative_to(root).parts
-        if path.suffix in SOURCE_SUFFIXES and path.is_file() and not is_installed_there:
-            yield path, path.read_text(errors="replace")
+        if path.is_file() and not is_installed_there and b"\0" not in (data := path.read_bytes()):
+            yield path, data.decode(errors="replace")
 
 
 def alarms(root: Path, show: bool) -> None:
@@ -64,7 +65,7 @@ def alarms(root: Path, show: bool) -> None:
     rulebook, size, found = Rulebook((), {}), 0, Counter[str]()
     for path, text in sources(root):
         size += len(text.encode())
-        for start, end, kind, _, counted, _ in Finder(rulebook, b"", CleanTexts()).find(slices(text)):
+        for start, end, kind, _, counted, _ in Finder(rulebook, b"", Memo()).find(slices(text)):
             if counted and kind != LOOKALIKE:
                 found[kind] += 1
                 if show:

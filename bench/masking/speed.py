@@ -1,6 +1,7 @@
 """What masking costs, on ordinary text and on the worst."""
 
 import base64
+import gc
 import json
 import random
 import time
@@ -77,6 +78,12 @@ def speed() -> None:
         "words": (rng.choice(words) + " " for _ in count()),
         "source code": (text for _, text in sources(STANDARD_LIBRARY / "asyncio")),
         "logs": log_lines(rng),
+        "identifiers": (
+            f"\nAuthor: <dev{n}@example.com>\nDB_PASSWORD=x{n}Zq!rT\n"
+            if n % 5000 == 2500
+            else rng.choice(words) + " "
+            for n in count()
+        ),
     }
     for name, pieces in texts.items():
         body = agent_request(writer(pieces))
@@ -127,6 +134,19 @@ def scale(mebibytes: int) -> None:
             f"{n},Ana Lima,{2155000000 + n},{512000000 + n}\n" if n else "id,name,phone,ssn\n"
         ),
         "passwords": lambda n: f"DB_PASSWORD=x{n}Zq!rT\n",
+        "quoted passwords": lambda n: f'{{"password": "x{n}Zq!rT"}},',
+        "short passwords": lambda n: f"pwd={n:x}7\n",
+        "names of secrets": lambda n: (
+            f"a{n}_{''.join(rng.choices('abcdefgh', k=5))}_token = b\n" if n % 2 else f"k{n}key: abc\n"
+        ),
+        "URLs": lambda n: f"redis://:x{n}Zq@c\n",
+        "cookies": lambda n: f"a=x{n}Zq9r;" if n % 99 else "\nCookie: ",
+        "keys": lambda n: f"AKIA{n:016}\n",
+        "cards": lambda n: f"card {4111111100000000 + n}\n",
+        "labelled numbers": lambda n: f"ssn {512000000 + n}\n",
+        "every label": lambda n: f"{10**10 + n} " if n % 500 else "tel card cpf cnpj rrn my number ssn iban ",
+        "headers": lambda n: f"phone,a{n}\n",
+        "inserts": lambda n: f"({n},'{2155000000 + n}')," if n else "INSERT INTO t (id, phone) VALUES ",
         "groups of digits": lambda _: f"{rng.randrange(10000):04} ",
     }
     units = (
@@ -143,6 +163,8 @@ def scale(mebibytes: int) -> None:
     )
     rows |= {repr(unit): lambda _, unit=unit: unit * 100 for unit in units}
     cpu_seconds(conversation("ana@example.com +14155552671"))
+    gc.freeze()  # as the server does
+    gc.set_threshold(20_000)
     for name, row in rows.items():
         text, length = [], 0
         while length < size:

@@ -36,20 +36,25 @@ def _has_both_cases(candidate: str) -> bool:
     return candidate not in (candidate.lower(), candidate.upper())
 
 
-def _key(pattern: str, is_valid: Callable[[str], bool] = bool, labels: str = "") -> Rule:
+def _key(pattern: str, is_valid: Callable[[str], bool] = bool, labels: str = "", sign: str = "") -> Rule:
     def candidates(text: str) -> Iterator[Span]:
         return (match.span() for match in compile_latin1(pattern).finditer(text.encode("latin-1", "replace")))
 
     # As a sign, a long run of base64 would multiply the states of RE2's automaton. Its label is sign enough.
     return Rule(
-        "api_key", label_pattern(labels) if labels else pattern, candidates, _is_whole_word, is_valid, labels
+        "api_key",
+        label_pattern(labels) if labels else sign or pattern,
+        candidates,
+        _is_whole_word,
+        is_valid,
+        labels,
     )
 
 
 RULES = (
     _key("|".join(_FORMATS)),
     # A signed JSON Web Token. Among the others, its open-ended start would make each search read far ahead.
-    _key(r"eyJ[\w-]{8,}\.ey[\w-]{8,}\.[\w-]{16,}"),
+    _key(r"eyJ[\w-]{8,}\.ey[\w-]{8,}\.[\w-]{16,}", sign=r"\.ey[\w-]{8}"),
     # The secret half of an AWS key has no prefix.
     _key(
         "[A-Za-z0-9+/]{40,}",

@@ -35,7 +35,7 @@ _BREAK = r"[\s\0]{0,80}+(?:\d+[\t→]\s{0,80}+)?"
 _KEYWORDS = (
     r"true|false|null|nil|none|undefined|yes|no|on|off|str|string|bytes|int|integer|number|bool|boolean"
     r"|any|object|text|varchar|required|optional|self|this|new|await|function|lambda|not|void|unknown|value"
-    r"|empty|auto|default|the|if"
+    r"|empty|auto|default|the|if|(?:[iuf]|u?int|float)(?:8|16|32|64|128)"
 )
 _KEYWORD = re.compile(_KEYWORDS, re.IGNORECASE)
 _TYPE = r"[\w&'\[\]<>|?. ]{1,40}?"

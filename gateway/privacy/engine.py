@@ -4,6 +4,12 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
+from gateway.concurrency.fairness import checkpoint
+
+# RE2 builds its automaton as it reads, at up to 3 µs a byte on text such as base64.
+_STEP = 3072
+_LONGEST_SIGN = 768
+
 
 @cache
 def compile_latin1(pattern: str) -> Any:
@@ -41,3 +47,14 @@ def compile_set(patterns: Iterable[str]) -> Callable[[bytes], list[int] | None]:
     patterns_at_once.Compile()
     match: Callable[[bytes], list[int] | None] = patterns_at_once.Match
     return match
+
+
+def match_in_steps(match: Callable[[bytes], list[int] | None], text: bytes) -> Iterable[int]:
+    """Like `match`, for patterns whose matches are short, but others get their turn."""
+    if len(text) <= _STEP + _LONGEST_SIGN:
+        return match(text) or ()
+    found: set[int] = set()
+    for start in range(0, len(text) - _LONGEST_SIGN, _STEP):
+        checkpoint()
+        found.update(match(text[start : start + _STEP + _LONGEST_SIGN]) or ())
+    return found

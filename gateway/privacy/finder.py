@@ -2,17 +2,15 @@
 
 import hashlib
 import re
-import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
-
-from cachetools import LRUCache
 
 from gateway.concurrency.fairness import checkpoint
 from gateway.privacy import assignments, credentials, folding, placeholders, private_keys, tables
 from gateway.privacy.known import KnownValues
+from gateway.privacy.memo import Memo
 from gateway.privacy.rule import Rule, Span
 from gateway.privacy.rulebook import Rulebook
 
@@ -26,12 +24,14 @@ _SLOW_CHECKS = 4000
 _CHARACTERS_PER_SLOW_CHECK = 1024
 
 _LINE = re.compile(r"[^\n\x1e\x1f]+")
-_HIDING_ESCAPE = re.compile(rb"\\[u/]")
+_DIGITS = re.compile(r"\d{7,}")
+_GROUPING = re.compile(r"[ .()/-]")
 _TAG = re.compile(placeholders.TAG)
 _JSON_NUMBER = re.compile(r'(?:(?<=":)|(?<=": ))[1-9]\d*(?=(?:\.0)?\s*[,}])')
 LOOKALIKE = ""  # in place of a kind: text that could be taken for a placeholder's tag
 
-_Match = tuple[int, int, str, bool]  # start, end, kind, and whether it is counted
+# Start, end, kind, whether it is counted, and what it teaches: its rule, or True if its place gave it away.
+_Match = tuple[int, int, str, bool, Rule | bool]
 
 
 class Finding(NamedTuple):
@@ -43,26 +43,10 @@ class Finding(NamedTuple):
     is_number: bool = False  # whether the text is JSON, and this is a number in it
 
 
-class CleanTexts:
-    """Digests of texts that needed a close look and held nothing. An agent sends them again on each turn."""
-
-    def __init__(self) -> None:
-        self._digests: LRUCache[bytes, bool] = LRUCache(20_000)  # about 4 MiB
-        self._lock = threading.Lock()
-
-    def __contains__(self, digest: bytes) -> bool:
-        with self._lock:
-            return self._digests.get(digest, False)
-
-    def add(self, digest: bytes) -> None:
-        with self._lock:
-            self._digests[digest] = True
-
-
 class Finder:
     """What was found once is found again without its label: the model may have repeated it anywhere."""
 
-    def __init__(self, rulebook: Rulebook, key: bytes, clean: CleanTexts) -> None:
+    def __init__(self, rulebook: Rulebook, key: bytes, memo: Memo) -> None:
         self._rulebook = rulebook
         self._seen: defaultdict[str, set[str]] = defaultdict(set)
         self._key_samples: set[bytes] = set()
@@ -70,37 +54,50 @@ class Finder:
         self._known = KnownValues()
         self._tables = tables.Tables(rulebook.off)
         self._slow_checks = _SLOW_CHECKS
-        self._clean = clean
-        self._history = hashlib.sha256(key)  # of every text that may have taught something
+        self._memo = memo
+        self.history = key  # a digest of every text so far that held or taught something
         self.found_by_context = 0
+
+    def digest(self, data: bytes) -> bytes:
+        """Equal digests mean the same data, organisation and knowledge, and therefore the same findings."""
+        keyed = hashlib.sha256(self.history)
+        keyed.update(data)
+        return keyed.digest()
 
     def can_skip(self, text: str) -> bool:
         """Whether the text is known to hold nothing."""
-        if (
-            len(text) > WINDOW
-            or self._reads_everything()
-            or (self._known.few and self._known.may_be_in(text))
-        ):
-            return False
-        return not self._rulebook.signs_in(_utf8(text), self._labels_met)
+        return self.can_skip_json(_utf8(text[: WINDOW + 1]))
 
     def can_skip_json(self, text: bytes) -> bool:
         """Whether JSON text is known to hold nothing, without the cost of unescaping it."""
-        if len(text) > WINDOW or self._rulebook.custom or self._known.few or self._reads_everything():
-            return False
-        # Other escapes stand for characters that the signs allow for, or that no rule looks for.
-        return not (_HIDING_ESCAPE.search(text) or self._rulebook.signs_in(text, self._labels_met))
+        return not (
+            len(text) > WINDOW
+            or self._rulebook.custom
+            or self._key_samples
+            or self._tables.is_open
+            or (self._known.kinds and self._known.may_be_in(text))
+            or self._rulebook.signs_in(text, self._labels_met)
+        )
 
-    def _reads_everything(self) -> bool:
-        return bool(self._key_samples) or self._tables.is_open
+    def is_any_left_in(self, pieces: Iterable[str]) -> bool:
+        """Whether masked text may still hold a value that was found by its label."""
+        labelled = [self._seen[rule.kind] for rule in self._rulebook.rules if rule.labels in self._labels_met]
+        for _, window, _, _ in _windows(pieces):
+            text = folding.blank_escapes(window if window.isascii() else folding.narrow(window))
+            if self._key_samples or any(self._known.find(window, text, ())):
+                return True
+            numbers = _DIGITS.findall(f"{text} {_GROUPING.sub('', text)}") if labelled else ()
+            if not all(seen.isdisjoint(numbers) for seen in labelled):
+                return True
+        return False
 
     def find(self, pieces: Iterable[str]) -> Iterator[Finding]:
         """Yield the findings in a text, in order. They do not overlap, and none holds a line break."""
         covered = 0
         for offset, window, start, end in _windows(pieces):
             checkpoint()
-            matches = self._read_unless_clean(window, start, end)
-            for number, (first, last, kind, counted) in enumerate(matches):
+            matches = self._recall_or_read(window, start, end)
+            for number, (first, last, kind, counted, _) in enumerate(matches):
                 if not number % 256:
                     checkpoint()
                 if first < end and last > start and last + offset > covered:
@@ -113,29 +110,37 @@ class Finder:
                     yield Finding(first + offset, covered, kind, value, counted, is_number)
         self._tables.end_text()
 
-    def _read_unless_clean(self, window: str, start: int, end: int) -> list[_Match]:
+    def _recall_or_read(self, window: str, start: int, end: int) -> Sequence[_Match]:
         encoded = _utf8(window)
-        signs = self._rulebook.signs_in(encoded, self._labels_met)
-        if not (signs or self._reads_everything() or self._known.may_be_in(window)):
-            return []
-        history = self._history.copy()
-        history.update(b"%d %d %d " % (start, end, len(encoded)) + encoded)
-        digest, is_whole = history.digest(), end - start == len(window)
-        if is_whole and digest in self._clean:
-            return []
-        before = self._slow_checks, self._tables.changes
-        matches = sorted(self._read(window, signs, start, end), key=_longest_first)
-        if is_whole and not matches and before == (self._slow_checks, self._tables.changes):
-            self._clean.add(digest)
+        digest = self.digest(b"%d %d %b" % (start, end, encoded))
+        is_whole, was_in_table = end - start == len(window), self._tables.is_open
+        before = self._slow_checks, len(self._key_samples), self._tables.changes
+        if recalled := self._memo.get(digest):
+            self._slow_checks, *matches = recalled
+            for first, last, kind, _, source in matches:
+                self._learn(window[first:last], kind, source)
         else:
-            self._history = history
+            signs = self._rulebook.signs_in(encoded, self._labels_met)
+            matches = list(self._read(window, signs, start, end))
+        # Keys and tables teach more than their matches show.
+        is_repeatable = before[1:] == (len(self._key_samples), self._tables.changes) and (
+            is_whole or not (was_in_table or self._tables.is_open)
+        )
+        if is_repeatable and not recalled:
+            self._memo.put(digest, (self._slow_checks, *matches))
+        if matches or not is_repeatable or self._slow_checks != before[0]:
+            self.history = digest
             self._slow_checks += (end - start) // _CHARACTERS_PER_SLOW_CHECK
-        return matches
+        return sorted(matches, key=_longest_first)
 
     def _read(self, written: str, signs: Collection[str], start: int, end: int) -> Iterator[_Match]:
-        if placeholders.TAG in signs:
-            yield from ((tag.start() + 1, tag.end(), LOOKALIKE, True) for tag in _TAG.finditer(written))
-        yield from self._custom(written, signs)
+        yield from self._custom(written)
+        if not (signs or self._key_samples or self._tables.is_open or self._known.kinds):
+            return
+        if self._rulebook.lookalike in signs:
+            yield from (
+                (tag.start() + 1, tag.end(), LOOKALIKE, True, False) for tag in _TAG.finditer(written)
+            )
 
         quoted = written
         if folding.WIDE in signs:
@@ -150,35 +155,46 @@ class Finder:
         cut, taken = max(0, start - _NEARBY), set()
         if tables.SIGN in signs or self._tables.is_open:
             for first, last, kind in self._tables.find(text, folding.lower(text), start, end):
-                if self._learn(written[first:last], kind):
+                if self._learn(written[first:last], kind, True):
                     taken.add(first - cut)
-                    yield first, last, kind, True
-        for first, last, kind in self._read_nearby(written[cut:], quoted[cut:], text[cut:], signs, taken):
-            yield first + cut, last + cut, kind, True
+                    yield first, last, kind, True, True
+        nearby = self._read_nearby(written[cut:], quoted[cut:], text[cut:], signs, taken)
+        for first, last, kind, source in nearby:
+            yield first + cut, last + cut, kind, True, source
 
     def _read_nearby(
         self, written: str, quoted: str, text: str, signs: Collection[str], taken: set[int]
-    ) -> Iterator[tuple[int, int, str]]:
+    ) -> Iterator[tuple[int, int, str, Rule | bool]]:
         """`taken` holds the starts of what has been found already."""
         for rule in self._rulebook.rules:
             if rule.sign in signs and (not rule.labels or rule.labels in signs):
                 checkpoint()
                 for first, last in self._apply(rule, text, taken):
-                    if rule.labels and rule.kind == "api_key":  # its only sign is its label
-                        self._learn(written[first:last], rule.kind)
-                    yield first, last, rule.kind
+                    self._learn(written[first:last], rule.kind, rule)
+                    yield first, last, rule.kind, rule
         secrets = [place.find(quoted) for place in self._rulebook.places if place.sign in signs]
         if assignments.SIGN in signs:
             secrets.append(assignments.find(quoted))
         for first, last in chain.from_iterable(secrets):
-            if self._learn(written[first:last], "secret"):
+            if self._learn(written[first:last], "secret", True):
                 taken.add(first)
-                yield first, last, "secret"
-        yield from self._known.find(written, text, taken)
+                yield first, last, "secret", True
+        for first, last, kind in self._known.find(written, text, taken):
+            yield first, last, kind, False
 
-    def _learn(self, value: str, kind: str) -> bool:
-        """Remember a value that was found by its place. Return whether it can be masked at all."""
-        if value in self._known.kinds:
+    def _learn(self, value: str, kind: str, source: Rule | bool) -> bool:
+        """Remember a value, so that it is found again anywhere. Return whether it can be masked at all."""
+        if isinstance(source, Rule):
+            essence, seen = (
+                source.essence(value if value.isascii() else folding.narrow(value)),
+                self._seen[kind],
+            )
+            if essence not in seen and source.labels:
+                self._labels_met.add(source.labels)
+                self.found_by_context += 1
+            seen.add(essence)
+            source = bool(source.labels) and kind == "api_key"  # its only sign is its label
+        if not source or value in self._known.kinds:
             return True
         if not _LINE.fullmatch(value):
             return False
@@ -187,15 +203,14 @@ class Finder:
             self.found_by_context += 1
         return True
 
-    def _custom(self, written: str, signs: Collection[str]) -> Iterator[_Match]:
-        text = written.replace(folding.QUOTE, "\n") if self._rulebook.custom else written
+    def _custom(self, written: str) -> Iterator[_Match]:
         for kind, regexp in self._rulebook.custom.items():
-            if regexp.pattern in signs or text != written:
-                # Such a pattern cannot be run over half a surrogate pair; "?" keeps the offsets.
-                for match in regexp.finditer(text.encode(errors="replace").decode()):
-                    checkpoint()
-                    for number, line in enumerate(_LINE.finditer(text, *match.span())):
-                        yield *line.span(), kind, number == 0
+            # Such a pattern cannot be run over half a surrogate pair; "?" keeps the offsets.
+            text = written.replace(folding.QUOTE, "\n").encode(errors="replace").decode()
+            for match in regexp.finditer(text):
+                checkpoint()
+                for number, line in enumerate(_LINE.finditer(text, *match.span())):
+                    yield *line.span(), kind, number == 0, False
 
     def _apply(self, rule: Rule, text: str, taken: set[int]) -> Iterator[Span]:
         seen, position = self._seen[rule.kind], 0
@@ -208,18 +223,14 @@ class Finder:
             depends_on_place = False
             for length in rule.lengths(candidate) if rule.lengths else (end - start,):
                 value = candidate[:length]
-                if (essence := rule.essence(value)) not in seen:
-                    if not rule.is_slow and not rule.is_valid(value):
+                if not (seen and rule.essence(value) in seen):
+                    if not (rule.labels or rule.is_slow or rule.is_valid(value)):
                         continue
                     if not rule.is_in_place(text, start, start + length):
                         depends_on_place = True
                         continue
-                    if rule.is_slow and not self._passes_slow_check(rule, value):
+                    if (rule.labels or rule.is_slow) and not self._passes_check(rule, value):
                         continue
-                    seen.add(essence)
-                    if rule.labels:
-                        self._labels_met.add(rule.labels)
-                        self.found_by_context += 1
                 position = start + length
                 yield start, position
                 break
@@ -227,10 +238,11 @@ class Finder:
                 if not depends_on_place:
                     invalid.add(candidate)
 
-    def _passes_slow_check(self, rule: Rule, value: str) -> bool:
-        if not self._slow_checks:
-            return True
-        self._slow_checks -= 1
+    def _passes_check(self, rule: Rule, value: str) -> bool:
+        if rule.is_slow:
+            if not self._slow_checks:
+                return True
+            self._slow_checks -= 1
         return rule.is_valid(value)
 
     def _private_keys(self, view: bytes, signs: Collection[str]) -> Iterator[_Match]:
@@ -239,11 +251,11 @@ class Finder:
             for start, end, is_first in private_keys.find_lines(view):
                 if end - start >= private_keys.SAMPLE:
                     self._key_samples.add(view[start : start + private_keys.SAMPLE])
-                yield start, end, "private_key", is_first
+                yield start, end, "private_key", is_first, False
             self.found_by_context += len(self._key_samples) - before
         if self._key_samples:
             for start, end in private_keys.find_repeats(view, self._key_samples):
-                yield start, end, "private_key", True
+                yield start, end, "private_key", True, False
 
 
 def _windows(pieces: Iterable[str]) -> Iterator[tuple[int, str, int, int]]:

@@ -1,13 +1,14 @@
 """Values that were found by their place, and are then masked wherever they turn up."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from gateway.concurrency.fairness import checkpoint
 
 _FEW = 32
 _WORD = re.compile(r"[A-Za-z0-9]{3,}")
 _MOST_PLACINGS = 8
+_ESCAPED = re.compile(r'["\\\x00-\x1f]')
 
 
 class KnownValues:
@@ -15,22 +16,23 @@ class KnownValues:
 
     def __init__(self) -> None:
         self.kinds: dict[str, str] = {}
-        self.few: list[str] = []
+        self._few: dict[str, bytes] = {}  # each with its longest part that JSON leaves as it is
         self._placings: dict[str, tuple[tuple[int, int], ...]] = {}  # a word's offset, and its value's length
 
     def add(self, value: str, kind: str) -> None:
         self.kinds[value] = kind
-        if len(self.few) < _FEW:
-            self.few.append(value)
+        if len(self._few) < _FEW:
+            self._few[value] = max(_ESCAPED.split(value), key=len).encode(errors="surrogatepass")
         elif word := max(reversed(_WORD.findall(value)), key=len, default=""):
             placings, placing = self._placings.get(word, ()), (value.find(word), len(value))
             if placing not in placings and len(placings) < _MOST_PLACINGS:
                 self._placings[word] = (*placings, placing)
 
-    def may_be_in(self, text: str) -> bool:
-        return bool(self._placings) or any(value in text for value in self.few)
+    def may_be_in(self, text: bytes) -> bool:
+        """The text may be JSON."""
+        return bool(self._placings) or any(part in text for part in self._few.values())
 
-    def find(self, text: str, blanked: str, taken: set[int]) -> Iterator[tuple[int, int, str]]:
+    def find(self, text: str, blanked: str, taken: Container[int]) -> Iterator[tuple[int, int, str]]:
         for start, value in self._occurrences(text, blanked):
             if start in taken:
                 continue
@@ -41,7 +43,7 @@ class KnownValues:
                 yield start, end, self.kinds[value]
 
     def _occurrences(self, text: str, blanked: str) -> Iterator[tuple[int, str]]:
-        for value in self.few:
+        for value in self._few:
             checkpoint()
             start = text.find(value)
             while start >= 0:

@@ -24,7 +24,7 @@ OPAQUE, STRUCTURE, TEXT, JSON_TEXT, MODEL_TEXT = Holds
 Shape: TypeAlias = Holds | dict[str, "Shape"] | Callable[[Any], "Shape"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Layout:
     """The request of one wire format."""
 

@@ -2,8 +2,9 @@
 
 import hmac
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
@@ -12,7 +13,7 @@ import msgspec
 from gateway import jsontext
 from gateway.concurrency.fairness import checkpoint
 from gateway.privacy.engine import compile_text
-from gateway.privacy.finder import WINDOW, CleanTexts, Finder, slices
+from gateway.privacy.finder import WINDOW, Finder, slices
 from gateway.privacy.json_strings import JsonReader
 from gateway.privacy.layout import (
     JSON_TEXT,
@@ -25,17 +26,20 @@ from gateway.privacy.layout import (
     Shape,
     opening,
 )
+from gateway.privacy.memo import Memo
 from gateway.privacy.placeholders import Placeholders
 from gateway.privacy.restorer import Restorer
 from gateway.privacy.rule import KINDS
 from gateway.privacy.rulebook import Rulebook
 from gateway.privacy.texts import Texts
 
-_MOST_TO_LOOK_BACK_FOR = 2000  # an item that teaches more is a table, which is too dear to read twice
+_BATCH = 16  # items that are recognised by one digest
+_LARGEST_DIGESTED = 256 * 1024  # a larger item is mostly an image, which is quicker to step over
+_FEW_LESSONS = 2000  # an item that teaches more is a table, which is dear to read twice
 
 
 class Masker:
-    """A gateway's masking settings. Of a request it keeps only keyed digests of texts that held nothing."""
+    """A gateway's masking settings. Of a request it keeps only keyed digests and positions."""
 
     def __init__(
         self, secret: bytes, *, off: Collection[str] = (), patterns: Mapping[str, str] = MappingProxyType({})
@@ -47,13 +51,13 @@ class Masker:
         self._off = frozenset(off)
         self._custom = {name: _compile_custom(name, pattern) for name, pattern in patterns.items()}
         self._rulebook: Rulebook | None = None
-        self._clean = CleanTexts()
+        self._memo = Memo()
 
     def begin(self, organisation: str) -> "Masking":
         if self._rulebook is None:  # two threads may both build it, which does no harm
             self._rulebook = Rulebook(self._off, self._custom)
         key = hmac.digest(self._secret, f"placeholders for {organisation}".encode(), "sha256")
-        return Masking(self._rulebook, key, self._clean)
+        return Masking(self._rulebook, key, self._memo)
 
 
 def _compile_custom(name: str, pattern: str) -> Any:
@@ -74,14 +78,15 @@ def _compile_custom(name: str, pattern: str) -> Any:
 class Masking:
     """One request. `counts` and `restorer` refer to the body that was masked last."""
 
-    def __init__(self, rulebook: Rulebook, key: bytes, clean: CleanTexts) -> None:
-        self._rulebook, self._key, self._clean = rulebook, key, clean
+    def __init__(self, rulebook: Rulebook, key: bytes, memo: Memo) -> None:
+        self._rulebook, self._key, self._memo = rulebook, key, memo
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self._finder = Finder(self._rulebook, self._key, self._clean)
+        self._finder = Finder(self._rulebook, self._key, self._memo)
         self._placeholders = Placeholders(self._key)
         self._texts = Texts(self._finder, self._placeholders)
+        self._opaque_values = 0
 
     @property
     def counts(self) -> Mapping[str, int]:
@@ -98,16 +103,8 @@ class Masking:
         self._start_afresh()
         # In the model's reading order. What is learnt only ever applies forwards, so that a new turn
         # cannot change how the earlier ones are masked.
-        masked = {}
-        for name in dict.fromkeys((*layout.preamble, layout.conversation, *body)):
-            if name not in body:
-                continue
-            if name != layout.conversation:
-                masked[name] = self._item(body[name], layout.fields.get(name, TEXT))
-            elif isinstance(items := _opened(body[name]), list):
-                masked[name] = [self._item(item, layout.item) for item in items]
-            else:
-                masked[name] = self._item(items, layout.item)
+        names = dict.fromkeys((*layout.preamble, layout.conversation, *body))
+        masked = {name: self._field(body[name], layout, name) for name in names if name in body}
         known = {*layout.fields, layout.conversation}
         return {name if name in known else self._texts.plain(name): masked[name] for name in body}
 
@@ -117,22 +114,68 @@ class Masking:
 
     def would_change(self, text: str) -> bool:
         """Whether the text holds an identifier or a placeholder. Nothing is counted."""
-        return not self._finder.can_skip(text) and any(True for _ in self._finder.find(slices(text)))
+        return not self._finder.can_skip(text) and sum(1 for _ in self._finder.find(slices(text))) > 0
+
+    def _field(self, value: Any, layout: Layout, name: str) -> Any:
+        holds = layout.item if name == layout.conversation else layout.fields.get(name, TEXT)
+        if name != layout.conversation and name not in layout.preamble:
+            return self._item(value, holds)
+        if isinstance(holds, Holds) or not isinstance(items := _opened(value), list):
+            return self._batch([value], holds, layout, name)[0]
+
+        def in_batches() -> list[Any]:
+            batches = (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
+            return [item for batch in batches for item in self._batch(batch, holds, layout, name)]
+
+        return in_batches() if name == layout.conversation else self._looking_back(in_batches)
+
+    def _batch(self, items: list[Any], holds: Shape, layout: Layout, name: str) -> list[Any]:
+        """Mask a list in place. Most items hold nothing, which their bytes show without a walk."""
+        checkpoint()
+        encoded = list(map(_digestible, items))
+        digest = self._finder.digest(b"\0".join(encoded)), layout, name
+        if (eventful := self._memo.get(digest)) is not None:
+            for index in eventful:
+                items[index] = self._item(items[index], holds)
+            return items
+        eventful = ()
+        for index, data in enumerate(encoded):
+            if not (data and self._finder.can_skip_json(data)):
+                before = self._progress()
+                masked = self._item(items[index], holds)
+                if not data or self._progress() != before:
+                    items[index] = masked
+                    eventful += (index,)
+        self._memo.put(digest, eventful)
+        return items
+
+    def _progress(self) -> object:
+        # Opaque values count, because a layout may tell them by more than their bytes.
+        return self._finder.history, self._texts.findings, self._opaque_values
 
     def _item(self, item: Any, holds: Shape) -> Any:
+        return self._looking_back(partial(self._value, item, holds))
+
+    def _looking_back(self, mask: Callable[[], Any]) -> Any:
+        """Mask again if that taught a value, which may also stand earlier without its label."""
         checkpoint()
-        texts = self._texts
-        found, counts, findings = self._finder.found_by_context, texts.counts.copy(), texts.findings
-        masked = self._value(item, holds)
-        if not 0 < self._finder.found_by_context - found <= _MOST_TO_LOOK_BACK_FOR:
+        finder, texts = self._finder, self._texts
+        found, counts, findings = finder.found_by_context, texts.counts.copy(), texts.findings
+        masked = mask()
+        lessons = finder.found_by_context - found
+        if not lessons:
             return masked
-        # The same value may stand earlier in this item without its label.
+        if lessons > _FEW_LESSONS and not finder.is_any_left_in(
+            JsonReader(memoryview(jsontext.encode(masked)))
+        ):
+            return masked
         del masked
         texts.counts, texts.findings = counts, findings
-        return self._value(item, holds)
+        return mask()
 
     def _value(self, value: Any, holds: Shape) -> Any:
         if holds is OPAQUE:
+            self._opaque_values += 1
             return value
         if type(holds) is not Holds:
             if type(value) is msgspec.Raw:
@@ -199,6 +242,15 @@ _open = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw]).decode
 def _opened(value: Any) -> Any:
     """Decode the outermost level of an undecoded object or list."""
     return _open(value) if isinstance(value, msgspec.Raw) and opening(value) in (b"{", b"[") else value
+
+
+def _digestible(item: Any) -> bytes:
+    """The item as JSON, or nothing if it must be walked."""
+    try:
+        encoded = jsontext.encode(item)
+    except (UnicodeEncodeError, RecursionError):
+        return b""
+    return encoded if len(encoded) <= _LARGEST_DIGESTED else b""
 
 
 def _is_list(value: Any) -> bool:

@@ -17,7 +17,7 @@ _TELEPHONE = (
     "phone|telephone|cellphone|tel|mobile|fax|whatsapp|msisdn|telefone?|teléfono|telefono|téléphone|fone"
     "|celular|телефон|전화|휴대폰|핸드폰|연락처|電話|携帯|連絡先|电话|手机"
 )
-_PHONE = f"{_TELEPHONE}|cell|call"
+_PHONE = rf"{_TELEPHONE}|cell|call\b"
 _CARD = "card|creditcard|ccn|cc[ _-]?num(?:ber)?|visa|mastercard|amex|cartão|cartao|카드|カ[ー-]ド"
 _RRN = "rrn|resident|jumin|주민|외국인 ?등록"
 _MY_NUMBER = "my[ _-]?number|マイナンバ|個人番号"

@@ -8,7 +8,6 @@ import hashlib
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import count
 
 from gateway.errors import TooLarge
 
@@ -23,67 +22,63 @@ _TAG_OR_NUMBER = re.compile(rf"{TAG}|{_NUMBER_PREFIX}[0-9]{{12}}")
 class Placeholders:
     def __init__(self, key: bytes) -> None:
         self._hash = hashlib.blake2b(key=key, digest_size=_TAG_LENGTH // 2)
-        self._by_value: dict[str, dict[str, str]] = {}  # for each prefix
-        self._issued: dict[str, tuple[str, str]] = {}  # the prefix and the value, by tag
+        self._values: dict[str, dict[str, str]] = {}  # by prefix, then by tag
+        self._count = 0
         self._reserved: set[str] = set()
         self._sorted: list[str] = []
         self.initials: set[str] = set()
-        self._openings: tuple[str, ...] = ()  # each prefix's starts, up to its first underscore
+        self.letters: set[str] = set()  # those of the prefixes, in both cases
         self.longest = 0
 
     def issue(self, kind: str, value: str, *, as_number: bool = False) -> str:
         """Return the value's placeholder. If its tag is taken, the later value gets another."""
         prefix = _NUMBER_PREFIX if as_number else f"{kind.upper()}_"
-        if (placeholders := self._by_value.get(prefix)) is None:
-            placeholders = self._by_value[prefix] = {}
+        if (values := self._values.get(prefix)) is None:
+            values = self._values[prefix] = {}
             self.initials |= {prefix[0], prefix[0].lower()}
-            word = prefix.partition("_")[0].lower()
-            self._openings += tuple(word[: length + 1] for length in range(len(word)))
+            self.letters |= {*prefix, *prefix.lower()}
             self.longest = max(self.longest, len(prefix) + 12)
-        elif placeholder := placeholders.get(value):
-            return placeholder
-        self._check_room()
-        for attempt in count():
+        attempt = 0
+        while True:
             keyed = self._hash.copy()
             keyed.update(f"{kind} {attempt} {value}".encode(errors="surrogatepass"))
             tag = f"{int.from_bytes(keyed.digest()) % 10**12:012}" if as_number else keyed.hexdigest()
-            if tag not in self._issued and tag not in self._reserved:
+            if (holder := values.get(tag)) == value:
+                return prefix + tag
+            if holder is None and tag not in self._reserved:
                 break
-        self._issued[tag] = prefix, value
-        placeholders[value] = placeholder = prefix + tag
-        return placeholder
+            attempt += 1
+        if self._count >= MOST_VALUES:
+            raise TooLarge(f"The request holds more than {MOST_VALUES:,} different values to mask.")
+        values[tag] = value
+        self._count += 1
+        return prefix + tag
 
     def protect(self, tag: str) -> str:
         """Return what to send for a tag in the client's own text, so that it comes back as it was."""
-        if tag.lower() in self._issued:
+        if any(tag.lower() in values for values in self._values.values()):
             return self.issue("text", tag)
         if len(self._reserved) < MOST_VALUES:  # past that, only chance could make a later tag equal this one
             self._reserved.add(tag.lower())
         return tag
-
-    def _check_room(self) -> None:
-        if len(self._issued) >= MOST_VALUES:
-            raise TooLarge(f"The request holds more than {MOST_VALUES:,} different values to mask.")
-
-    def may_be_in(self, text: str) -> bool:
-        """Whether the text may hold a placeholder, or end in the start of one. Most of a reply does not."""
-        return "_" in text or _NUMBER_PREFIX in text or text.lower().endswith(self._openings)
 
     def find(self, text: str) -> Iterator[tuple[int, int, str]]:
         """Yield the start, end and value of each issued placeholder in the text, in any letter case."""
         position = covered = 0
         while match := _TAG_OR_NUMBER.search(text, position):
             end, position = match.end(), match.start() + 1
-            if issued := self._issued.get(match[0][-12:].lower()):
-                prefix, value = issued
+            tag = match[0][-12:].lower()
+            for prefix, values in self._values.items():
                 start = end - 12 - len(prefix)
-                if start >= covered and text[start : end - 12].upper() == prefix:
-                    yield start, end, value
+                if tag in values and start >= covered and text[start : end - 12].upper() == prefix:
+                    yield start, end, values[tag]
                     position = covered = end
 
     def any_starts_with(self, text: str) -> bool:
-        if len(self._sorted) != len(self._issued):
-            self._sorted = sorted(prefix.lower() + tag for tag, (prefix, _) in self._issued.items())
+        if len(self._sorted) != self._count:
+            self._sorted = sorted(
+                prefix.lower() + tag for prefix, tags in self._values.items() for tag in tags
+            )
         text = text.lower()
         index = bisect_left(self._sorted, text)
         return index < len(self._sorted) and self._sorted[index].startswith(text)

@@ -71,7 +71,7 @@ PLACES = (
     ),
     Place("(?:[Bb]earer|Basic) ", r"(?:[Bb]earer|Basic) +([\w.~+/=|-]{12,})", looks_generated),
     Place(
-        r"(?i:cookie)[^=\n]*=|curl .*-b ",
+        r"(?i:cookie)[^=\n]*=| -b [\\\"']",
         rf"""(?:(?:[Cc]ookie|COOKIE)s?{_JOIN}| -b ["'])([\w.-]{{1,80}}=[^\n\x1e'`]*)""",
         _is_token,
         each=r"""(?i)(?<!expires)(?<!domain)(?<!path)(?<!max-age)(?<!samesite)=\\?"?([^\s\0;"\\,]+)""",

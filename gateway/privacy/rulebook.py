@@ -13,9 +13,12 @@ from gateway.privacy import (
     private_keys,
     tables,
 )
-from gateway.privacy.engine import compile_set
+from gateway.privacy.engine import compile_set, match_in_steps
 from gateway.privacy.places import PLACES
-from gateway.privacy.rule import label_pattern
+from gateway.privacy.rule import KINDS, label_pattern
+
+# In JSON, other escapes stand for characters that the signs allow for, or that no rule looks for.
+_HIDING_ESCAPE = r"\\[u/]"
 
 
 class Rulebook:
@@ -28,8 +31,9 @@ class Rulebook:
         ]
         self.places = () if "secret" in off else PLACES
 
-        enough = [folding.WIDE, placeholders.TAG, tables.SIGN]
-        enough += [regexp.pattern for regexp in self.custom.values()]
+        self.lookalike = f"(?i:{'|'.join((*KINDS, *custom, 'text'))}){placeholders.TAG}"
+
+        enough = [folding.WIDE, _HIDING_ESCAPE, self.lookalike, tables.SIGN]
         enough += [rule.sign for rule in self.rules if not rule.labels]
         enough += [place.sign for place in self.places]
         if "private_key" not in off:
@@ -45,7 +49,7 @@ class Rulebook:
 
     def signs_in(self, text: bytes, labels_met: Collection[str]) -> Collection[str]:
         """The signs and labels in the text, or none if they call for no closer look. Most text has none."""
-        if not (indexes := self._match(text)):
+        if not (indexes := match_in_steps(self._match, text)):
             return ()
         signs = {self._signs[index] for index in indexes}
         signs.update(labels_met)

@@ -23,13 +23,17 @@ SIGN = (
 )
 
 _LABEL = re.compile(_LABELS)
+_COLUMN_LABELS = {
+    kind: re.compile(rf"(?<![a-z])(?:{labels})(?:number|num|no)?s?(?![a-z])")
+    for kind, (labels, _) in COLUMNS.items()
+}
 _WORDS = re.compile(r"[A-Z]+(?![^\W\dA-Z_])|[^\W\d_][^\W\dA-Z_]*")
 _ABOUT = re.compile(r"\b(?:(?<!tax )id|count|type|date|at|time|amount|total|price|verified|ts)\Z")
 _HEADING = re.compile(
     r"""[\s\0"'`*\[\ufeff]*(?:\d{0,4} ?[^\W\d]"""
     r"""(?: ?\([\w %$]+\)|[\w #/%$?:&'-]|\.(?!\w+\.)){0,48}+|#|\d{4})?[\s\0"'`*\]]*"""
 )
-_NOT_IN_A_HEADER = re.compile(r"[={}<>+!]|\w: ")
+_NOT_IN_A_HEADER = re.compile(r"[={}<>+!]|\w: |\b\d{5}")
 _MARGIN = re.compile(LINE_MARGIN)
 _DIFF_MARK = re.compile(r"[+-](?=[^\W\d]|\")")
 _HTML_TABLE = re.compile(r"(?is)<table\b(?:(?!</?table).)*+")
@@ -70,8 +74,8 @@ def _kind_of(heading: str) -> str:
     words = " ".join(_WORDS.findall(heading)).lower()
     if _ABOUT.search(words) or words.count(" ") > 3:
         return ""
-    for kind, (labels, _) in COLUMNS.items():
-        if re.search(rf"(?<![a-z])(?:{labels})(?:number|num|no)?s?(?![a-z])", words):
+    for kind, label in _COLUMN_LABELS.items():
+        if label.search(words):
             return kind
     promise = promise_of(heading)
     return "password" if promise is Promise.PASSWORD else "token" if promise is Promise.TOKEN else ""
@@ -282,6 +286,7 @@ class Tables:
         if not self._kept or self._kept.header != table.header:
             columns = {index: kind for index, kind in table.columns.items() if kind in COLUMNS}
             self._kept = replace(table, columns=columns, is_unbroken=False)
+            self.changes += 1
 
     def _statements(self, text: str, lower: str, start: int, end: int) -> Iterator[Cell]:
         position = max(0, start - (self._resume_insert if self._insert else 4096))

@@ -228,6 +228,7 @@ def test_long_wide_text_is_masked_without_a_wide_copy(masker, send, undecoded):
 
     content = msgspec.Raw(json.dumps(text(ADDRESS)).encode()) if undecoded else text(ADDRESS)
     expected = text(send(ADDRESS).sent)
+    msgspec.json.encode(content)  # a str gets its UTF-8 form whether or not it is masked
     tracemalloc.start()
     masked = masker.begin("acme").mask({"messages": [{"content": content}]}, LAYOUT)
     peak = tracemalloc.get_traced_memory()[1]
