@@ -72,7 +72,7 @@ _PHRASE = re.compile(r"[^\n\r\x1e#]*[^\s#]")
 _OPENS_A_LINE = re.compile(rf"{LINE_MARGIN}(?P<indent>[ \t\0+<>#-]*+)(?:(?:export|set|ENV|ARG) )?")
 _ENDS_A_LINE = re.compile(r"[ \t\0]*(?:[\r\n\x1e#]|\Z)")
 _CODE = re.compile(
-    r"[!&*@$:~-]{0,2}(?:[A-Za-z_][\w$]*+(?:\??\.|->|::|!\.))*+"
+    r"[!&*@$:~\\-]{0,2}(?:[A-Za-z_][\w$]*+(?:\??\.|->|::|!\.|:(?=\w+\()))*+"
     r"(?P<last>[A-Za-z_][\w$]*+)?(?P<rest>[(\[<{].*|[!?,;:)\]}]*)"
 )
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|bot|apikey) +")
@@ -81,6 +81,7 @@ _DIRECTIVES = ("password", "requirepass", "masterauth", "rootpw", "bindpw", "aut
 _TAKES_A_NAME = re.compile(r"(?i)(?:define|env|get|set|put|add|property|config|fetch)\w*\(\W{1,3}\Z")
 _TAKES_A_SECRET = re.compile(r"(?i)(?:set|with)_?[a-z_]+|password")
 _FOLLOWS_A_SETTING = re.compile(r"\w=[\w.-]+ \Z")  # host=db user=shop password=…
+_NEXT_SETTING = re.compile(r"[a-z_]+=")  # password= user=
 _MINIFIED = re.compile(r";.*[(=]|\}[})]|\)[;{.]")
 _FORM = re.compile(r"[\w%.+-]{1,200}+&[a-z_]{3,}=")
 _CONTEXT = 80
@@ -124,6 +125,8 @@ class _Setting:
         if "|" in self.link.replace("||", ""):  # a row of a table, which as often describes a setting
             self.promise = min(self.promise, Promise.TOKEN)
         if self.syntax == "element":
+            if "href=" in self.before.rpartition("<")[2]:  # a link to a page about a secret
+                return None
             content = _IN_AN_ELEMENT.match(text, at, at + 4096)
             return content.span(1) if content and self._is_literal_secret(content[1]) else None
         if quoted := _QUOTED.match(text, at) or _BLOCK.match(text, at):
@@ -193,6 +196,10 @@ class _Setting:
         if len(value) < 3 or _KEYWORD.fullmatch(value) or not is_secret(value, self.promise):
             return None
 
+        if self.link.endswith("= ") and self.link[0] == "=" and _NEXT_SETTING.match(value):
+            return None
+        if self.link == ":" and ":" in value:  # one of many fields, as in a list of ciphers
+            return None
         if text.startswith(" = ", match.end()) and ":" in self.link:  # a type
             return None
         ends_line = value == written and bool(_ENDS_A_LINE.match(text, match.end()))

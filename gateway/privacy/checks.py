@@ -11,6 +11,7 @@ _CARD_BRANDS = re.compile(
 )
 _BIRTH_DATE = re.compile(r"\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
 _DATE_OR_DECIMAL = re.compile(r"(?:19|20)\d\d[./-]\d\d[./-]\d\d\b|\d\d?[./-]\d\d?[./-]\d{4}\b|\d+\.\d+\Z")
+_VERSION = re.compile(r"\d+\.(?:\d+\.)*\d\.")  # also an IP address or an OID
 _NOT_DIGITS = bytes(set(range(256)) - set(b"0123456789"))
 _DOUBLED = bytes.maketrans(b"0123456789", b"0246813579")
 
@@ -92,7 +93,7 @@ def is_date_or_decimal(number: str) -> bool:
 
 
 def could_be_phone(number: str) -> bool:
-    return not (is_date_or_decimal(number) or _is_constant(digits(number)))
+    return not (is_date_or_decimal(number) or _VERSION.match(number) or _is_constant(digits(number)))
 
 
 def _is_phone(number: str, region: str | None, *, by_length: bool = False) -> bool:

@@ -31,16 +31,17 @@ _ABOUT_A_SECRET = re.compile(
 )
 
 _STAND_IN = re.compile(
-    r"\$\{|\$\(|\{\{|#\{|<%|%\(\w+\)|\{[\w.\[\]()]*\}\Z|\A\{[\w.]*\}"
+    r"\$\{|\$\(|\A\$\w+(?:\[|->)|\A\{\$|\{\{|[#%]\{|<[a-z_-]{3,}>|<%|%\(\w+\)|\{[\w.\[\]()]*\}\Z|\A\{[\w.]*\}"
     r"|\A(?:\$[A-Z_]+\d?|\$[a-z_]+|\$\d|\$env:\w+"
     r"|%\w+%?|<[^<>]*>|\[[A-Za-z_ ]*\]|@[A-Za-z_.]+@"
-    r"|__[A-Z_]+__|0x[0-9a-f]{8}|RFC\d+\.?|[xX*•.…#?_-]+)\Z"
+    r"|__[A-Z_]+__|0x[0-9a-f]{8,16}|RFC\d+\.?|[xX*•.…#?_-]+)\Z"
     r"|\A\w{0,8}(?:\.\.\.|…)\Z|[A-Z]_[0-9a-f]{12}\Z"
     r"|\A(?i:your|insert|replace)[ _-]|\A<[a-z_-]+\Z|\A%s\W"
     r"|\[(?:a-[fz]|A-[FZ]|0-9|\^)|\\[dsw][+*)]|\(\?[:=!P]"
 )
 _LOCATION = re.compile(
-    r"(?:\.{0,2}|~)/(?:[a-z_.-]+|v\d)(?:/[\w.{}-]*)*\Z|(?:\w*\]\()?[a-z+]+://|arn:|[A-Z]:\\"
+    r"(?:\.{0,2}|~)/(?:[a-z_.-]+|v\d)(?:/[\w.{}-]*)*\Z|(?:\w*\]\()?[a-z+]+://|arn:|unix:|[A-Z]:\\"
+    r"|[\w.-]*/[\w./-]+\.[a-z]{2,4}\Z"
 )
 _NAMES = re.compile(
     r"[_$@]*(?:(?:[A-Z]?[a-z]{2,}+|O[nfr]|I[nsd]|To|By|Up|A[ts]|No|[A-Z]{2,}(?![a-z]))"
@@ -51,6 +52,9 @@ _LETTERS = re.compile(r"[^\W\d]+(?:[ .-][^\W\d]+)*")
 _LETTER, _DIGIT = re.compile("[A-Za-z]"), re.compile("[0-9]")
 _CHOSEN_TOKEN = re.compile(r"(?=.*\d)(?![A-Z\d]+_[A-Z\d_]+\Z)[\w-]{12,}")  # dev-token-123, but no CONSTANT_2
 _CAMEL_CASE = re.compile(r"[A-Za-z][a-z]++(?:[A-Z][a-z]++)++\$?\d?")
+_CODE_PUNCTUATION = re.compile(r"[()<>{}=:|]+")
+_ALPHABET = re.compile("(?i)abcde|aabbcc|01234")
+_RANDOM_TURN = re.compile(r"\d[A-Za-z]")
 _CASE_CHANGE = re.compile("[a-z][A-Z]")
 _SUBJECT = re.compile(rf"(?i)pass|pwd|secret|token|key(?!board)|auth|credential|{FOREIGN}")
 _IS_FOREIGN = re.compile(rf"(?i)(?:{FOREIGN})\Z")
@@ -115,10 +119,18 @@ def looks_generated(value: str, shortest: int = 8) -> bool:
     return bool(_DIGIT.search(value)) or (len(value) >= 16 and len(_CASE_CHANGE.findall(value)) > 2)
 
 
+def looks_random(value: str) -> bool:
+    """Whether this needs no name to be taken for a secret. A hash does: its letters have one case."""
+    is_mixed = len(_CASE_CHANGE.findall(value)) > 2 and len(_RANDOM_TURN.findall(value)) > 1
+    return is_mixed and looks_generated(value) and not _ALPHABET.search(value)
+
+
 def is_distinctive(value: str) -> bool:
     """Whether the value can be masked wherever it turns up, without taking ordinary words with it."""
     if len(value) < 8 or value.isdigit():
         return len(value) >= 12
+    if _CODE_PUNCTUATION.search(value) and is_wording(_CODE_PUNCTUATION.sub("_", value)):
+        return False
     if is_camel_case(value) and is_wording(value):
         return False
     return (
@@ -136,4 +148,5 @@ def is_secret(value: str, promise: Promise) -> bool:
     if promise is Promise.TOKEN:
         is_chosen = bool(_CHOSEN_TOKEN.fullmatch(value))
         return (is_chosen or looks_generated(value)) and not is_stand_in(value)
-    return promise is Promise.KEY and looks_generated(value, 24) and bool(re.fullmatch(r"[\w+/=-]+", value))
+    is_key = promise is Promise.KEY and looks_generated(value, 24) and re.fullmatch(r"[\w+/=-]+", value)
+    return bool(is_key) and not is_stand_in(value)

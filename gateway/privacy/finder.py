@@ -24,8 +24,6 @@ _SLOW_CHECKS = 4000
 _CHARACTERS_PER_SLOW_CHECK = 1024
 
 _LINE = re.compile(r"[^\n\x1e\x1f]+")
-_DIGITS = re.compile(r"\d{7,}")
-_GROUPING = re.compile(r"[ .()/-]")
 _TAG = re.compile(placeholders.TAG)
 _JSON_NUMBER = re.compile(r'(?:(?<=":)|(?<=": ))[1-9]\d*(?=(?:\.0)?\s*[,}])')
 LOOKALIKE = ""  # in place of a kind: text that could be taken for a placeholder's tag
@@ -81,14 +79,16 @@ class Finder:
 
     def is_any_left_in(self, pieces: Iterable[str]) -> bool:
         """Whether masked text may still hold a value that was found by its label."""
-        labelled = [self._seen[rule.kind] for rule in self._rulebook.rules if rule.labels in self._labels_met]
+        labelled = [rule for rule in self._rulebook.rules if rule.labels in self._labels_met]
         for _, window, _, _ in _windows(pieces):
             text = folding.blank_escapes(window if window.isascii() else folding.narrow(window))
             if self._key_samples or any(self._known.find(window, text, ())):
                 return True
-            numbers = _DIGITS.findall(f"{text} {_GROUPING.sub('', text)}") if labelled else ()
-            if not all(seen.isdisjoint(numbers) for seen in labelled):
-                return True
+            for rule in labelled:
+                for start, end in rule.candidates(text):
+                    checkpoint()
+                    if rule.essence(text[start:end]) in self._seen[rule.kind]:
+                        return True
         return False
 
     def find(self, pieces: Iterable[str]) -> Iterator[Finding]:

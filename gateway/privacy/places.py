@@ -5,7 +5,14 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from gateway.concurrency.fairness import checkpoint
-from gateway.privacy.credentials import Promise, is_secret, is_stand_in, is_wording, looks_generated
+from gateway.privacy.credentials import (
+    Promise,
+    is_secret,
+    is_stand_in,
+    is_wording,
+    looks_generated,
+    looks_random,
+)
 from gateway.privacy.folding import LINE_MARGIN
 from gateway.privacy.rule import Span
 
@@ -65,7 +72,7 @@ PLACES = (
     ),
     Place(
         "(?i:authorization)",
-        rf"(?:uthorization|UTHORIZATION)(?![\w.-]){_JOIN}(?:[A-Za-z-]{{3,16}} +|(?<![,\s].)(?<!, ))"
+        rf"(?:uthorization|UTHORIZATION)(?![\w.-]|::){_JOIN}(?:[A-Za-z-]{{3,16}} +|(?<![,\s].)(?<!, ))"
         r"([\w.~+/=:|-]{6,})(?![\w(\[])",
         lambda value: _is_credential(value) and (looks_generated(value) or "." not in value),
     ),
@@ -105,6 +112,8 @@ PLACES = (
         rf"|echo {_ARGUMENT} ?\|[^|\n]{{1,200}}--password-stdin",
         _is_password,
     ),
+    # A random literal in code. In data, it is more often a record's id.
+    Place(r"""(?:\(|= )\\*["'][\w-]{24}""", r"""(?:\(|= )["']([\w-]{24,128})["']""", looks_random),
     Place("Digest ", r"""Digest [^\n]{1,400}?response=\\?"(\w{16,})""", bool),
     # A password's hash, as in .htpasswd, can be cracked.
     Place(

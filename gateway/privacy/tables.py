@@ -3,6 +3,8 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import groupby
+from operator import itemgetter
 
 from cachetools.func import lru_cache
 
@@ -22,7 +24,13 @@ SIGN = (
     r"|(?i:phone|mobile|cpf|cnpj)|(?:^|[^a-z]|\\[nt])(?i:ssn)"
 )
 
-_LABEL = re.compile(_LABELS)
+# Grouped by first letter, which makes `re` twice as quick.
+_LABEL = re.compile(
+    "|".join(
+        f"{first}(?:{'|'.join(label[1:] for label in labels)})"
+        for first, labels in groupby(sorted(_LABELS.split("|")), itemgetter(0))
+    )
+)
 _COLUMN_LABELS = {
     kind: re.compile(rf"(?<![a-z])(?:{labels})(?:number|num|no)?s?(?![a-z])")
     for kind, (labels, _) in COLUMNS.items()
@@ -38,9 +46,8 @@ _MARGIN = re.compile(LINE_MARGIN)
 _DIFF_MARK = re.compile(r"[+-](?=[^\W\d]|\")")
 _HTML_TABLE = re.compile(r"(?is)<table\b(?:(?!</?table).)*+")
 _HTML_MARKUP = re.compile(r"(?i)(</t[dh]>)|(<tr\b[^<>]*>)|<[^<>]*>|\n")
-_LABEL_OF_A_LIST = re.compile(
-    rf"""(?P<name>(?:{_LABELS})\w{{0,12}}+)["'\x1e\n]? ?[:=] ?\[(?P<items>[^\[\]{{}}]{{1,8000}}+)"""
-)
+_LIST = re.compile(r"\[(?:(?<=[:=]\[)|(?<=[:=] \[))([^\[\]{}]{1,8000}+)")
+_LABEL_OF_A_LIST = re.compile(rf"""(?P<name>(?:{_LABEL.pattern})\w{{0,12}}+)["'\x1e\n]? ?[:=] ?\Z""")
 _ITEM = re.compile(r"[^,\n]+")
 _ONE_HEADING = re.compile(r"(?i)\S+(?: security| card| phone)?(?: number| no\.?)?")
 _RULE_LINE = re.compile(r"[\s|+:=─-╿-]+")
@@ -179,8 +186,7 @@ class Tables:
         """Read the rows that touch text[start:end]."""
         if "<td" in lower:
             text = _HTML_TABLE.sub(lambda table: _HTML_MARKUP.sub(_as_separator, table[0]), text)
-        if "[" in text:
-            yield from self._lists(text, lower)
+        yield from self._lists(text, lower)
         if self._insert or "into" in lower or "create table" in lower:
             yield from self._statements(text, lower, start, end)
         position = max(0, start - self._resume_rows) if self._table else text.rfind("\n", 0, start) + 1
@@ -203,15 +209,15 @@ class Tables:
 
     def _lists(self, text: str, lower: str) -> Iterator[Cell]:
         """A name labels each item of its list."""
-        position = 0
-        while label := _LABEL_OF_A_LIST.search(lower, position):
+        for items in _LIST.finditer(lower):
             checkpoint()
-            position = label.end()
+            if not (label := _LABEL_OF_A_LIST.search(lower, max(0, items.start() - 40), items.start())):
+                continue
             is_word = not (
                 lower[label.start() - 1 : label.start()].isalpha() and text[label.start()].islower()
             )
             if is_word and (kind := _kind_of(label["name"]) or _kind_of(label["name"].removesuffix("s"))):
-                for item in _ITEM.finditer(text, *label.span("items")):
+                for item in _ITEM.finditer(text, *items.span(1)):
                     if value := self._value(item[0], item.start(), kind, False):
                         yield value
 

@@ -47,6 +47,16 @@ def test_a_layout_follows_types_whatever_is_still_undecoded(masker, send, depth)
     assert json.loads(msgspec.json.encode(masked)) == expected
 
 
+def test_the_same_bytes_are_masked_wherever_they_are_not_opaque(masker):
+    class Signed(dict):
+        pass
+
+    layout = Layout({}, "turns", lambda turn: OPAQUE if isinstance(turn, Signed) else TEXT)
+    for kind in (Signed, dict, Signed):
+        masked = masker.begin("acme").mask({"turns": [kind(text=ADDRESS)]}, layout)
+        assert (ADDRESS in json.dumps(masked)) == (kind is Signed)
+
+
 def test_one_more_text_is_masked_with_what_the_request_taught(send):
     exchange = send("SSN 536904399")
     query = exchange.masking.mask_text(f"who has 536904399 or {ADDRESS}")

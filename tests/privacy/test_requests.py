@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import msgspec
 import pytest
@@ -14,6 +15,8 @@ from gateway.apis.chat.layout import LAYOUT, MESSAGE
 from gateway.concurrency.fairness import FairScheduler
 from gateway.errors import TooLarge
 from gateway.privacy import Masker
+from gateway.privacy.finder import Finder
+from gateway.privacy.memo import Memo
 
 ADDRESS = "ana@example.com"
 CARD = "41111111" + "11111111"
@@ -193,24 +196,59 @@ TEXTS = st.sampled_from(
     [
         "order 536904399 token: str",
         "SSN 536904399",
+        "SSN ５３６９０４３９９",
         "key = 1; q7ZkP2mXw9RtLb4N",
         "DB_PASSWORD=q7ZkP2mXw9RtLb4N",
+        'DB_PASSWORD=q7Z"kP2m\\Xw9',
+        'try q7Z"kP2m\\Xw9',
+        f"{ADDRESS} +14155552671",
+        f"https://{ADDRESS} +14155550000000",
         "id,name,phone\n1,Ana,07700900123",
         "id,name,phone",
         "2,Bo,07700900124",
         "CREATE TABLE t (id int, phone text);",
         "INSERT INTO t VALUES (3, '07700900125');",
+        "-----BEGIN PRIVATE " + "KEY-----\n" + "Ab1/" * 16,
+        "Ab1/" * 16,
     ]
 )
+ITEMS = TEXTS.map(lambda text: {"content": text}) | TEXTS.map(lambda text: call(json.dumps({"text": text})))
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=30)
-@given(st.lists(st.lists(TEXTS, max_size=4), min_size=2, max_size=4))
-def test_what_a_masker_remembers_changes_no_result(conversations):
-    shared = Masker(b"secret")
-    for texts in conversations:
-        body = {"messages": [{"content": text} for text in texts]}
-        assert shared.begin("acme").mask(body, LAYOUT) == Masker(b"secret").begin("acme").mask(body, LAYOUT)
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.lists(ITEMS, max_size=7), st.lists(st.lists(ITEMS, max_size=3), min_size=2, max_size=3))
+def test_skipping_and_remembering_change_no_result(masker, history, turns):
+    def outcome(masking, body):
+        return masking.mask(body, LAYOUT), masking.counts
+
+    for turn in turns:
+        body = {"messages": history + turn}
+        with mock.patch("gateway.privacy.masker._BATCH", 2):
+            quick = outcome(masker.begin("acme"), body)
+        with (
+            mock.patch.object(Finder, "can_skip_json", lambda *_: False),
+            mock.patch.object(Memo, "get", {}.get),
+        ):
+            assert quick == outcome(masker.begin("acme"), body)
+
+
+def test_a_history_with_identifiers_is_read_once(monkeypatch):
+    masker, history = (
+        Masker(b"secret"),
+        [{"content": "DB_PASSWORD=q7ZkP2mXw9RtLb4N"}, {"content": "token: str"}],
+    )
+    first = masker.begin("acme").mask({"messages": history}, LAYOUT)["messages"]
+    monkeypatch.delattr("gateway.privacy.assignments.find")
+    later = masker.begin("acme").mask({"messages": [*history, {"content": "q7ZkP2mXw9RtLb4N"}]}, LAYOUT)
+    assert later["messages"] == [*first, {"content": first[0]["content"].removeprefix("DB_PASSWORD=")}]
+
+
+@pytest.mark.parametrize("row", ["DB_PASSWORD=q7Zk{}Xw9", "ssn 5369{}"])
+def test_a_value_is_hidden_ahead_of_its_label_among_thousands(masker, row):
+    rows = [row.format(n) for n in range(10_000, 12_100)]
+    value = rows[-1].replace("=", " ").split()[1]
+    message = {"content": [{"text": f"Is {value} right?"}, {"text": "\n".join(rows)}]}
+    assert value not in json.dumps(masker.begin("acme").mask({"messages": [message]}, LAYOUT))
 
 
 def test_a_clean_text_is_read_once_for_each_organisation(monkeypatch):
