@@ -35,7 +35,7 @@ _BREAK = r"[\s\0]{0,80}+(?:\d+[\t→]\s{0,80}+)?"
 _KEYWORDS = (
     r"true|false|null|nil|none|undefined|yes|no|on|off|str|string|bytes|int|integer|number|bool|boolean"
     r"|any|object|text|varchar|required|optional|self|this|new|await|function|lambda|not|void|unknown|value"
-    r"|empty|auto|default|the|if|(?:[iuf]|u?int|float)(?:8|16|32|64|128)"
+    r"|empty|auto|default|the|if"
 )
 _KEYWORD = re.compile(_KEYWORDS, re.IGNORECASE)
 _TYPE = r"[\w&'\[\]<>|?. ]{1,40}?"
@@ -82,6 +82,7 @@ _TAKES_A_NAME = re.compile(r"(?i)(?:define|env|get|set|put|add|property|config|f
 _TAKES_A_SECRET = re.compile(r"(?i)(?:set|with)_?[a-z_]+|password")
 _FOLLOWS_A_SETTING = re.compile(r"\w=[\w.-]+ \Z")  # host=db user=shop password=…
 _NEXT_SETTING = re.compile(r"[a-z_]+=")  # password= user=
+_SIZED_TYPE = re.compile(r"(?:[iuf]|u?int|float|(?:[A-Z][a-z]+)+[UIF])(?:8|16|24|32|64|128)")
 _MINIFIED = re.compile(r";.*[(=]|\}[})]|\)[;{.]")
 _FORM = re.compile(r"[\w%.+-]{1,200}+&[a-z_]{3,}=")
 _CONTEXT = 80
@@ -200,7 +201,9 @@ class _Setting:
             return None
         if self.link == ":" and ":" in value:  # one of many fields, as in a list of ciphers
             return None
-        if text.startswith(" = ", match.end()) and ":" in self.link:  # a type
+        if ":" in self.link and (
+            text.startswith(" = ", match.end()) or _SIZED_TYPE.fullmatch(value)
+        ):  # a type
             return None
         ends_line = value == written and bool(_ENDS_A_LINE.match(text, match.end()))
         if self.syntax == "space":

@@ -33,6 +33,7 @@ _NOT_A_MAILBOX = re.compile(
     r"|(?:openssh\.com|libssh\.org)\Z"  # SSH names its algorithms so
     r"|(?:self|np|torch)\.\w+\Z)"  # a matrix product
 )
+_USER_INFO_GOES_ON = re.compile(r":[^\s/@]{1,128}@")
 _URL_AUTHORITY = re.compile(r"(?<!mailto)://[\w.:%~+!$&*=^#?-]*\Z")
 
 
@@ -47,6 +48,8 @@ def _candidates(text: str) -> Iterator[Span]:
 
 def _fits(text: str, start: int, end: int) -> bool:
     is_path_or_call = text.startswith((":/", ":~", "()"), end)
+    if _USER_INFO_GOES_ON.match(text, end):  # smtp://ana@example.com:password@host
+        return True
     return not (is_path_or_call or _URL_AUTHORITY.search(text, max(0, start - 64), start))
 
 

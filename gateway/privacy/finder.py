@@ -64,13 +64,18 @@ class Finder:
 
     def can_skip(self, text: str) -> bool:
         """Whether the text is known to hold nothing."""
-        return self.can_skip_json(_utf8(text[: WINDOW + 1]))
+        encoded = _utf8(text[: WINDOW + 1])
+        return self._shows_no_sign(encoded) and not (
+            self._rulebook.custom and self._rulebook.match_custom(encoded)
+        )
 
     def can_skip_json(self, text: bytes) -> bool:
         """Whether JSON text is known to hold nothing, without the cost of unescaping it."""
+        return not self._rulebook.custom and self._shows_no_sign(text)
+
+    def _shows_no_sign(self, text: bytes) -> bool:
         return not (
             len(text) > WINDOW
-            or self._rulebook.custom
             or self._key_samples
             or self._tables.is_open
             or (self._known.kinds and self._known.may_be_in(text))

@@ -46,6 +46,7 @@ class Rulebook:
         signs |= {labels: f"{label_pattern(labels)}(?:[^a-z]|$)" for _, labels in self._labelled}
         self._signs = list(signs)
         self._match = compile_set(signs.values())
+        self.match_custom = compile_set(regexp.pattern for regexp in self.custom.values())
 
     def signs_in(self, text: bytes, labels_met: Collection[str]) -> Collection[str]:
         """The signs and labels in the text, or none if they call for no closer look. Most text has none."""

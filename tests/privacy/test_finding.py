@@ -147,6 +147,7 @@ def test_ordinary_code_is_left_alone(send, code):
         ("415-555-2671x12", "PHONEx12"),
         ("BE31 4354 1116 1155 EUR", "IBAN EUR"),
         ("b'ana@example.com'", "b'EMAIL'"),
+        ("smtp://ana@example.com:hunter2@mail:587", "smtp://EMAIL:SECRET@mail:587"),
         ("out/ana@example.com.json", "out/EMAIL.json"),
         ("mailto:ana@example.com?cc=bo@example.com", "mailto:EMAIL?cc=EMAIL"),
     ],

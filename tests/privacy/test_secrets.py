@@ -194,6 +194,7 @@ def test_a_password_is_taken_whole(send, place, value):
         '$auth = \\base64_encode("$value[0]:$value[1]");',
         '<a href="#SQLPassword">Argon2x</a> db = user= password= auth_user=',
         "NAME 'otherTelephone'\nSYNTAX '1.3.6.1.4.1.1466.115.121.1.15' tel: 1.3.6.1.4.1.1466",
+        '    pub secret: PayloadU16,\nmy $userpass = "$user:$pass";\nMasterSecret => 0x0017,',
         'letters = "aAbBcCdDeEfF0123456789abcdef"',
     ],
 )
