@@ -30,13 +30,18 @@ _ABOUT_A_SECRET = re.compile(
     r"|^(?:is|has|use|no|show|hide|ask|invalid|wrong|missing|forgot|reset|change|enter|err?)_|(?:^|_)err?_"
 )
 
+_TEMPLATE = r"(?:\$[{(]|[#%]\{|\{[{$]|<%=?)"
 _STAND_IN = re.compile(
-    r"\$\{|\$\(|\A\$\w+(?:\[|->|:\$|\\\Z)|\A\{\$|\{\{|[#%]\{|<[a-z_-]{3,}>|<%|%\(\w+\)|\{[\w.\[\]()]*\}\Z|\A\{[\w.]*\}"
-    r"|\A(?:\$[A-Z_]+\d?|\$[a-z_]+|\$\d|\$env:\w+"
-    r"|%\w+%?|<[^<>]*>|\[[A-Za-z_ ]*\]|@[A-Za-z_.]+@"
-    r"|__[A-Z_]+__|0x[0-9a-f]{2,16}|RFC\d+\.?|[xX*•.…#?_-]+)\Z"
-    r"|\A\w{0,8}(?:\.\.\.|…)\Z|[A-Z]_[0-9a-f]{12}\Z"
-    r"|\A(?i:your|insert|replace)[ _-]|\A<[a-z_-]+\Z|\A%s\W"
+    # A template. A generated password may hold its first characters too, but no name after them.
+    rf"\A\W?{_TEMPLATE}|{_TEMPLATE}(?:\Z| |[A-Za-z_][\w.:-]+(?:[ }})(\[]|\Z))"
+    r"|<[a-z_-]{3,}>|%\(\w+\)|\{[\w.\[\]()]*\}\Z|\A\{[\w.]*\}|\A%s\W"
+    # A variable, or something else from code.
+    r"|\A'?\$\w+(?:[\[{]|->|:\$|[\\']\Z)"
+    r"|\A(?:\$[A-Z_]+\d?|\$[a-z_]+|\$\d|\$env:\w+|%\w+%?|@[A-Za-z_.]+@|&'\w|0x[0-9a-f]{2,16}|RFC\d+\.?)\Z"
+    # A blank to fill in, or one of our placeholders.
+    r"|\A(?:<[^<>]*>|<[a-z_-]+|\[[A-Za-z_ ]*\]|__[A-Z_]+__|[xX*•.…#?_-]+|\w{0,8}(?:\.\.\.|…))\Z"
+    r"|\A(?i:your|insert|replace)[ _-]|[A-Z]_[0-9a-f]{12}\Z"
+    # A regular expression.
     r"|\[(?:a-[fz]|A-[FZ]|0-9|\^)|\\[dsw][+*)]|\(\?[:=!P]"
 )
 _LOCATION = re.compile(
@@ -135,7 +140,7 @@ def is_distinctive(value: str) -> bool:
         return False
     return (
         not is_wording(value)
-        or (len(value) >= 20 and value.islower() and "_" not in value)
+        or (len(value) >= 20 and value.islower() and not {"_", "."} & set(value))
         or (len(value) >= 10 and bool(_DIGIT.search(value)))
     )
 

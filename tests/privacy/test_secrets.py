@@ -141,6 +141,7 @@ def test_a_secret_is_found_by_its_place(masker, send, place):
     [
         ("DB_PASSWORD=§", "a&b;c,d(e)#f"),
         ("DB_PASSWORD=§", "123456"),
+        ("DB_PASSWORD=§", "k2%{9!x${~Qw"),
         ("password: §", "x7$Kq(2!m"),
         ("  password: §", "postgres"),
         ("password = §", "swordfish"),
@@ -195,6 +196,7 @@ def test_a_password_is_taken_whole(send, place, value):
         '<a href="#SQLPassword">Argon2x</a> db = user= password= auth_user=',
         "NAME 'otherTelephone'\nSYNTAX '1.3.6.1.4.1.1466.115.121.1.15' tel: 1.3.6.1.4.1.1466",
         '    pub secret: PayloadU16,\nmy $userpass = "$user:$pass";\nMasterSecret => 0x0017,',
+        """bind(password => "$opt{'w'}");\n    password: &'a str,""",
         'letters = "aAbBcCdDeEfF0123456789abcdef"',
     ],
 )
