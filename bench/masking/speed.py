@@ -145,6 +145,7 @@ def scale(mebibytes: int) -> None:
         "cards": lambda n: f"card {4111111100000000 + n}\n",
         "labelled numbers": lambda n: f"ssn {512000000 + n}\n",
         "every label": lambda n: f"{10**10 + n} " if n % 500 else "tel card cpf cnpj rrn my number ssn iban ",
+        "single digits": lambda n: "1 " * 500 + "tel ",
         "headers": lambda n: f"phone,a{n}\n",
         "inserts": lambda n: f"({n},'{2155000000 + n}')," if n else "INSERT INTO t (id, phone) VALUES ",
         "groups of digits": lambda _: f"{rng.randrange(10000):04} ",
@@ -159,6 +160,10 @@ def scale(mebibytes: int) -> None:
         "pwd=a ",
         "token: str\n",
         "+1 2",
+        "key:a",
+        "key>",
+        "Authorization:",
+        "phone  ",
         "phone,ssn\n",
     )
     rows |= {repr(unit): lambda _, unit=unit: unit * 100 for unit in units}

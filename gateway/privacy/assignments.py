@@ -45,7 +45,8 @@ _LINK = re.compile(
     rf"""(?:{STEMS})[\w.-]{{0,40}}+(?P<name_end>)(?:
         (?:{_QUOTE})?[ ,{{]{{0,3}}+{_BREAK}(?<![\w.-]){_VALUE_FIELD}(?P<field>)  # name: X, value: …
         | (?:</key>{_BREAK}<string|</name>{_BREAK}<value|["']?(?:[ ][\w:]+="[^"<>]{{0,80}}"){{0,4}})>
-          (?:{_BREAK}<value>|<!\[cdata\[|[ \r]*\n{_BREAK})?(?=[^<]{{1,4096}}<)(?P<element>)
+          (?:{_BREAK}<value>|<!\[cdata\[|[ \r]*\n{_BREAK})?
+          (?=(?:[^<>]{{0,4096}}+>){{0,2}}+[^<>]{{0,4096}}+<)(?P<element>)
         | (?:{_SPACE}:{_SPACE}{_TYPE}[ ]|[ ]string[ ]|\[\d*\][ ]?)=(?!=)(?P<typed>)
         | :-(?P<fallback>)
         | (?:{_QUOTE})?[\]}}]?{_SPACE}
@@ -65,7 +66,7 @@ _QUOTED = re.compile(
 _BLOCK = re.compile(rf"[|>][+-]?[ \r]*\n{LINE_MARGIN}[ \t]+(\S+)[ \r]*(?:\n|\Z)")
 _TO_SPACE = re.compile(r"[^\s\0]+")
 _IN_A_QUERY = re.compile(r"""[^\s\0&#"'`<>\\)]+""")
-_IN_A_CONNECTION_STRING = re.compile(r"""\{[^}\n\x1e]+\}|[^\s\0;"'`]+""")
+_IN_A_CONNECTION_STRING = re.compile(r"""\{[^}\n\x1e]{1,256}+\}|[^\s\0;"'`]+""")
 _IN_A_LINE = re.compile(r"""(?:[^\s\0"'`\\&,;<]|\\(?!["'\\])|[&,;](?![\w-]+[=:])|<(?!/))+""")
 _IN_AN_ELEMENT = re.compile(rf"\s*+((?:(?!\]\]>)[^<\n\x1e])+?)(?:[ \r]{{0,80}}\n{_BREAK}| ?)(?:\]\]>)?</")
 _PHRASE = re.compile(r"[^\n\r\x1e#]*[^\s#]")
@@ -89,7 +90,7 @@ _CONTEXT = 80
 
 
 def find(text: str) -> Iterator[Span]:
-    lower, position = folding.lower(text), 0
+    lower, position, read_to = folding.lower(text), 0, 0
     while link := _LINK.search(lower, position):
         checkpoint()
         stem, name_end, position = link.start(), link.start("name_end"), link.end()
@@ -106,6 +107,9 @@ def find(text: str) -> Iterator[Span]:
                 yield span
                 position = span[1]
                 continue
+            if stem < read_to:  # in a run such as key:key:key:…, each name would read all the rest again
+                position = max(position, setting.read_to - _CONTEXT)
+            read_to = setting.read_to
         if link.lastgroup == "space":
             position = name_end
 
@@ -119,6 +123,7 @@ class _Setting:
     link: str
     syntax: str
     promise: Promise
+    read_to: int = 0  # the end of a value without quotes
 
     def value_at(self, text: str, at: int) -> Span | None:
         if self.syntax == "item" and self.name[0] != "-":
@@ -190,7 +195,7 @@ class _Setting:
             at = scheme.end()
         if not (match := extent.match(text, at, at + 8192)):
             return None
-        written = match[0]
+        written, self.read_to = match[0], match.end()
         is_variable = is_tight and self.name.isupper()
         is_exact = (line and is_variable and not (line["indent"] and written[-1] == ",")) or in_connection
         value = written if is_exact else written.rstrip(",;.:)]}")

@@ -114,7 +114,7 @@ PLACES = (
     ),
     # A random literal in code. In data, it is more often a record's id.
     Place(r"""(?:\(|= )\\*["'][\w-]{24}""", r"""(?:\(|= )["']([\w-]{24,128})["']""", looks_random),
-    Place("Digest ", r"""Digest [^\n]{1,400}?response=\\?"(\w{16,})""", bool),
+    Place("Digest ", r"""Digest (?:(?!Digest )[^\n]){1,400}?response=\\?"(\w{16,})""", bool),
     # A password's hash, as in .htpasswd, can be cracked.
     Place(
         r"\$(?:2[aby]|apr1|[156y]|argon2i?d?)\$",

@@ -1,6 +1,7 @@
 """Tables, in which a header labels its whole column: CSV, Markdown, a database client's output and SQL."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -119,6 +120,10 @@ class _Table:
     is_diff: bool = False
     header: str = ""
     is_unbroken: bool = True  # whether every line since the header has been a row
+
+    def columns_under(self, cell: re.Match[str]) -> range:
+        first = bisect_right(self.spans, cell.start(), key=itemgetter(1))
+        return range(first, bisect_left(self.spans, cell.end(), key=itemgetter(0)))
 
 
 def _header(line: str) -> _Table | None:
@@ -261,22 +266,19 @@ class Tables:
             found = list(_ALIGNED_CELL.finditer(line))
             cells = [
                 (position + cell.start(), cell[0], kind)
-                for index, kind in table.columns.items()
                 for cell in found
-                if cell.start() < table.spans[index][1] and cell.end() > table.spans[index][0]
+                for index in table.columns_under(cell)
+                if (kind := table.columns.get(index))
             ]
-            is_row, is_whole = (
-                bool(found),
-                len(found) in (table.width, table.width + 1),
-            )  # pandas adds an index
+            is_row, is_whole = bool(found), len(found) - table.width in (0, 1)  # pandas adds an index
         else:
             pieces = _split(line, table.separator)
             is_row, is_whole = len(pieces) > 1, len(pieces) == table.width
-            cells = [
-                (position + sum(map(len, pieces[:index])) + index, pieces[index], kind)
-                for index, kind in table.columns.items()
-                if index < len(pieces)
-            ]
+            cells = []
+            for index, piece in enumerate(pieces):
+                if kind := table.columns.get(index):
+                    cells.append((position, piece, kind))
+                position += len(piece) + 1
         if not (is_row if table.is_data else is_whole):
             table.is_unbroken = False
             if not table.is_data:

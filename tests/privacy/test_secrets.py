@@ -205,6 +205,17 @@ def test_code_about_secrets_is_left_alone(send, code):
         assert send(text).sent == text
 
 
+def test_a_run_of_names_is_not_read_again_for_each_of_them(send, monkeypatch):
+    read = []
+    monkeypatch.setattr("gateway.privacy.assignments.is_secret", lambda value, _: read.append(len(value)))
+    send("key:a" * 2000)
+    assert 0 < sum(read) < 50_000
+
+
+def test_a_secret_at_the_end_of_a_run_of_names_is_found(send):
+    assert "hunter2" not in send("key:a(" * 100 + 'password="hunter2"').sent
+
+
 def test_a_common_password_is_masked_only_in_its_place(send):
     sent = send("POSTGRES_PASSWORD=postgres\nStart postgres.").sent
     assert sent.startswith("POSTGRES_PASSWORD=SECRET_") and sent.endswith("\nStart postgres.")
