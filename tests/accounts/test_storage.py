@@ -16,11 +16,12 @@ FIXTURES = ROOT / "tests/fixtures/formats"
 FIXTURE_KEY = "sk-gw-" + "0" * 48
 
 
-def test_the_migrations_make_exactly_the_tables_that_the_code_uses(accounts):
-    def differences(connection):
-        context = MigrationContext.configure(connection, opts={"version_table": tables.VERSION_TABLE})
-        return context.get_current_revision(), compare_metadata(context, tables.metadata)
+def differences(connection):
+    context = MigrationContext.configure(connection, opts={"version_table": tables.VERSION_TABLE})
+    return context.get_current_revision(), compare_metadata(context, tables.metadata)
 
+
+def test_the_migrations_make_exactly_the_tables_that_the_code_uses(accounts):
     assert accounts.database.read(differences) == (tables.REVISION, [])
 
 
@@ -66,6 +67,7 @@ def restore(format, database_url, tmp_path):
 @pytest.mark.parametrize("format", ["0001", "0002"])
 def test_a_database_of_each_format_opens_whole(format, database_url, tmp_path, accounts, admin, priced):
     restore(format, database_url, tmp_path)
+    assert accounts.database.read(differences) == (tables.REVISION, [])
     organisation = accounts.reports.organisation("acme")
     name = organisation["name"]
     assert (organisation["balance"], organisation["concurrency"]) == ("9.99", 3)
