@@ -42,7 +42,7 @@ def test_forty_at_once_admit_exactly_eight(priced, backend, accounts, new_key, i
 
 
 def test_a_race_for_the_last_credit(priced, backend, accounts, new_key):
-    servers = [priced(WEB_CONCURRENCY=2), priced()]
+    servers = [priced(WEB_CONCURRENCY=workers, GATEWAY_QUEUE_TIMEOUT=0) for workers in (2, 1)]
     key = new_key(credit="0.015", concurrency=50)
     assert statuses(race(servers, backend, key, 20, max_tokens=5)) == {200: 3, 429: 17}
     assert accounts.reports.organisation("acme")["balance"] == "0.00"
@@ -135,7 +135,8 @@ def test_a_keys_own_limit_is_exact_over_three_workers(
 
 
 def test_parallel_requests_share_the_credit_and_cannot_overspend_it(priced, backend, admin, new_key):
-    gateway, key = priced(WEB_CONCURRENCY=2), new_key(credit=70, concurrency=50)  # 70,000 tokens
+    gateway = priced(WEB_CONCURRENCY=2, GATEWAY_QUEUE_TIMEOUT=0)
+    key = new_key(credit=70, concurrency=50)  # 70,000 tokens
     responses = race([gateway], backend, key, 12, max_tokens=32_000)
     caps = sorted((seen.body["max_tokens"] for seen in backend.seen), reverse=True)
     assert caps == [32_000, 32_000, 4096]

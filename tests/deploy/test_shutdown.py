@@ -88,9 +88,10 @@ def test_what_still_runs_ends_with_an_error_and_a_record(serve, backend, send, t
 
 
 def test_a_client_that_has_stopped_reading_leaves_its_record(serve, backend, tmp_path):
-    server = serve(GATEWAY_SHUTDOWN_GRACE=1, GATEWAY_CLIENT_TIMEOUT=NEVER)
+    config = f'backends.b.url = "{backend.url}"\nmodels.small.max_output = 10_000_000'
+    server = serve(config, GATEWAY_SHUTDOWN_GRACE=1, GATEWAY_CLIENT_TIMEOUT=NEVER)
     backend.script = Says("word " * 3_000_000, threading.Event())  # more than the sockets' buffers hold
-    with server.post(stream=True) as unread:
+    with server.post(stream=True, max_tokens=None) as unread:
         server.process.terminate()
         assert_clean_exit(server)
     assert records(tmp_path) == {unread.headers["request-id"]: "client_left"}
