@@ -39,6 +39,7 @@ class AdmissionRequest(Started):
     choices: int = 1
     user: str | None = None  # this and the next are for the record, should the worker die
     session: str | None = None
+    fee: int = 0  # a cost apart from tokens, such as that of searches
 
 
 @dataclass(slots=True)
@@ -64,7 +65,7 @@ class ReservationRequest:
     prompt_tokens: int
     max_tokens: int
     spent: int | None = None
-    fee: int = 0  # a cost apart from tokens, such as a search's
+    fee: int = 0
     choices: int = 1
     used_tokens: int | None = None  # like `spent`, for the per-minute limit
 

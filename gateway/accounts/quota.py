@@ -24,7 +24,6 @@ _ORGANISATION, _KEY = "Your organisation", "This key"
 class TooManyInFlight(RateLimited):
     def __init__(self, limit: int, who: str = _ORGANISATION) -> None:
         super().__init__(f"{who} already has {limit} requests in flight, which is its limit.")
-        self.by_key = who == _KEY
 
 
 class RateExceeded(RateLimited):
@@ -125,7 +124,7 @@ class Quota:
 
     def reserve_more(self, request: ReservationRequest, hold: Hold, key: KeyTotals | None) -> Admission:
         self._check_allowed(key)
-        kept = (hold.reserved if request.spent is None else request.spent) + request.fee
+        kept = hold.reserved if request.spent is None else request.spent
         more, max_tokens = self._affordable(request, key, held=hold.reserved, kept=kept)
         limiters = self._limiters(key)
         correction = 0 if request.used_tokens is None else request.used_tokens - hold.tokens
@@ -196,12 +195,14 @@ class Quota:
         if (price := request.price) is None:
             raise Unpriced(request.model)
         prompt = price.cost(math.ceil(request.prompt_tokens * _PROMPT_MARGIN) + _TEMPLATE_TOKENS, 0, 0)
+        prompt += request.fee
         least = kept + prompt + price.cost(0, 0, request.choices)
         if not least:
             return 0, None
         left, fund = min((left, fund) for fund, left, _ in funds)
         if left < least:
-            raise OutOfFunds(f"{fund} is {'used up' if left <= kept else 'too low for this prompt'}.")
+            wanted = "the searches that this request may run" if request.fee else "this prompt"
+            raise OutOfFunds(f"{fund} is used up." if left <= kept else f"{fund} is too low for {wanted}.")
         free, fund = min((left - reserved + held, fund) for fund, left, reserved in funds)
         if free < least:
             raise FundsReserved(fund)

@@ -170,6 +170,9 @@ class Outbound(Protocol):
     def prompt_pieces(self, body: Json) -> Iterable[PromptPiece]:
         """Everything in an encoded body that the model may read."""
 
+    def bound_searches(self, sent: BackendRequest) -> int:
+        """The most web searches that the provider may run. A body that sets no bound gets the usual one."""
+
     def decoder(self, sent: BackendRequest) -> Decoder: ...
 
     def diagnose(

@@ -8,6 +8,7 @@ from msgspec import Raw
 from gateway.conversation.blocks import Tool, has_text, present, text_of
 
 _NO_PARAMETERS = Raw(b'{"type":"object","properties":{}}')
+_USUAL_SEARCHES = 10
 _CLIENT_RUN = ("computer", "browser")  # without a schema that we know, but no server tool either
 _EDITORS_WITH_UNDO = ("text_editor_20241022", "text_editor_20250124")
 
@@ -35,6 +36,11 @@ def is_callable(tool: Tool) -> bool:
 
 def is_server_tool(tool: Tool) -> bool:
     return not is_callable(tool) and not (tool.type or "").startswith(_CLIENT_RUN)
+
+
+def search_bound(asked: object) -> int:
+    """How many web searches one request may run."""
+    return asked if isinstance(asked, int) and asked > 0 else _USUAL_SEARCHES
 
 
 def parameters(tool: Tool) -> Raw:

@@ -49,12 +49,15 @@ class Bill:
 
     def admitter(self, request: Request, models: Sequence[Model], *, is_helper: bool = False) -> Admit:
         """For one turn. Its first prompt reserves for the dearest of the models that may answer."""
-        admissions: list[Admission] = []
+        admission: Admission | None = None
+        reserved_fee = 0
 
         def admit(prompt: Prompt) -> int | None:
-            if not admissions:
-                admissions.append(self._admit(prompt, request, models, is_helper))
-            return admissions[0].max_tokens
+            nonlocal admission, reserved_fee
+            fee = self._providers_fee(prompt)
+            if not admission or fee > reserved_fee:  # a fallback may search where the first model cannot
+                admission, reserved_fee = self._admit(prompt, request, models, fee, is_helper), fee
+            return admission.max_tokens
 
         return admit
 
@@ -101,7 +104,16 @@ class Bill:
             record = settlement.record = self._record(self._attempt, error, error.message)
         return record, error
 
-    def _admit(self, prompt: Prompt, request: Request, models: Sequence[Model], is_helper: bool) -> Admission:
+    def _providers_fee(self, prompt: Prompt) -> int:
+        """The most that the provider's own searches can cost a caller who pays."""
+        price = prompt.target.model.price
+        if not (self._caller.pays and price and price.search):
+            return 0
+        return prompt.bound_searches() * _search_fee(price.search)
+
+    def _admit(
+        self, prompt: Prompt, request: Request, models: Sequence[Model], fee: int, is_helper: bool
+    ) -> Admission:
         info, caller, target = self._info, self._caller, prompt.target
         is_limited = caller.pays or caller.token_limited
         if self.admission and not is_limited:
@@ -109,9 +121,11 @@ class Bill:
         tokens = prompt.rough_tokens() if is_limited else 0
         largest = max(model.max_output for model in models)
         price = dearest((model.price for model in models), tokens)
-        cap = min(request.max_tokens or largest, largest)
+        cap = largest if request.max_tokens is None else min(request.max_tokens or 1, largest)
         if self.admission:
-            more = ReservationRequest(info.id, caller.organisation, target.model.id, price, tokens, cap)
+            more = ReservationRequest(
+                info.id, caller.organisation, target.model.id, price, tokens, cap, fee=fee
+            )
             return self._ask(more if is_helper else self._after_earlier_turns(more))
         started = (
             info.id,
@@ -123,7 +137,7 @@ class Bill:
         )
         user, api = info.user or self._request.user, self._request.api
         self.admission = self._ask(
-            AdmissionRequest(*started, api, price, tokens, cap, request.choices, user, info.session)
+            AdmissionRequest(*started, api, price, tokens, cap, request.choices, user, info.session, fee)
         )
         return self.admission
 

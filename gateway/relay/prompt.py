@@ -42,6 +42,7 @@ class Prompt:
         self._resources = resources
         self._tokens: int | None = None
         self._rough_tokens: int | None = None
+        self._most_searches = 0
 
     @property
     def masked(self) -> Mapping[str, int]:
@@ -69,6 +70,13 @@ class Prompt:
         with self._resources.computing():
             self.sent = self.api.encode(self.request, self.sent.options)
         self.sent.left_out |= left_out
+        if self._most_searches:
+            self.bound_searches()
+
+    def bound_searches(self) -> int:
+        with self._resources.computing():
+            self._most_searches = self.api.bound_searches(self.sent)
+        return self._most_searches
 
     def mask(self, body: Json) -> Json:
         """Every body passes here before it leaves."""

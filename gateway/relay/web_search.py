@@ -11,6 +11,7 @@ from gateway import jsontext
 from gateway.conversation.blocks import Message, Tool, TurnBlock
 from gateway.conversation.events import Arguments, BlockStart, End, Event, Signature, Text, Thinking, ToolCall
 from gateway.conversation.request import Request, ToolChoice
+from gateway.conversation.tools import search_bound
 from gateway.errors import BackendRateLimited, InvalidRequest, OutOfFunds, RateLimited
 from gateway.jsontext import Json
 from gateway.privacy import Masking
@@ -22,7 +23,6 @@ from gateway.relay.reply import Reply, Step
 from gateway.relay.turns import Turns
 from gateway.search import DomainFilter, SearchFailed, SearchProvider, SearchResult
 
-_USUAL_MAX_USES = 10
 _MOST_ROUNDS = 25  # then the client must ask to go on
 _ROUNDS_PAST_MAX_USES = 2
 _DESCRIPTION = Raw(b'"Search the web. The results are titles, addresses and excerpts of current pages."')
@@ -105,7 +105,7 @@ class WebSearch:
             bill,
             resources,
         )
-        self._uses_left = tool.max_uses or _USUAL_MAX_USES
+        self._uses_left = search_bound(tool.max_uses)
         self._refused_rounds = self._size = 0
         self._masking: Masking | None = None
 

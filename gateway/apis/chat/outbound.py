@@ -10,7 +10,16 @@ from gateway.apis.refusals import diagnosis
 from gateway.apis.refusals.diagnosis import Diagnosis, RefusalContext
 from gateway.errors import BackendErrorResponse
 
-__all__ = ["LAYOUT", "count_tokens", "decoder", "diagnose", "encode", "list_models", "prompt_pieces"]
+__all__ = [
+    "LAYOUT",
+    "bound_searches",
+    "count_tokens",
+    "decoder",
+    "diagnose",
+    "encode",
+    "list_models",
+    "prompt_pieces",
+]
 
 
 def decoder(sent: BackendRequest) -> ChatDecoder:
@@ -19,3 +28,7 @@ def decoder(sent: BackendRequest) -> ChatDecoder:
 
 def diagnose(response: BackendErrorResponse, sent: BackendRequest, context: RefusalContext) -> Diagnosis:
     return diagnosis.diagnose(response, sent.body, context)
+
+
+def bound_searches(sent: BackendRequest) -> int:
+    return 0  # the fields that would ask for them are withheld

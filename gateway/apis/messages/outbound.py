@@ -7,9 +7,30 @@ from gateway.apis.messages.diagnosis import diagnose
 from gateway.apis.messages.encoder import encode
 from gateway.apis.messages.layout import LAYOUT
 from gateway.apis.messages.models import list_models
+from gateway.concurrency.fairness import checkpoint
+from gateway.conversation.tools import search_bound
 
-__all__ = ["LAYOUT", "count_tokens", "decoder", "diagnose", "encode", "list_models", "prompt_pieces"]
+__all__ = [
+    "LAYOUT",
+    "bound_searches",
+    "count_tokens",
+    "decoder",
+    "diagnose",
+    "encode",
+    "list_models",
+    "prompt_pieces",
+]
 
 
 def decoder(sent: BackendRequest) -> MessageDecoder:
     return MessageDecoder(sent)
+
+
+def bound_searches(sent: BackendRequest) -> int:
+    most, tools = 0, sent.body.get("tools")
+    for tool in tools if isinstance(tools, list) else ():
+        checkpoint()
+        if str(tool.get("type")).startswith("web_search_"):
+            tool["max_uses"] = search_bound(tool.get("max_uses"))
+            most += tool["max_uses"]
+    return most
