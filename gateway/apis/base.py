@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 
 from gateway.apis import adjustments
 from gateway.apis.refusals.diagnosis import Diagnosis, RefusalContext
-from gateway.config import Backend, Model
+from gateway.config import Backend, Model, Profile
 from gateway.conversation.blocks import Tool
 from gateway.conversation.estimate import PromptPiece
 from gateway.conversation.events import Event
@@ -192,3 +192,5 @@ class Api:
     outbound: Outbound
     headers: Mapping[str, str] = field(default_factory=dict)  # for every call to a back end
     key_header: str = ""  # where this API has the key, if not in `authorization`
+    has_blocks: bool = True  # whether an answer is a list of typed blocks or items
+    runs_server_tools: Callable[[Profile], bool] = lambda profile: True  # of a client of the same API

@@ -3,4 +3,4 @@
 from gateway.apis.base import Api
 from gateway.apis.chat import inbound, outbound
 
-API = Api("chat", inbound, outbound)
+API = Api("chat", inbound, outbound, has_blocks=False)

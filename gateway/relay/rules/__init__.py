@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from gateway.apis import APIS
 from gateway.conversation.request import Request
 from gateway.conversation.tools import is_callable
 from gateway.conversation.usage import Usage
@@ -40,7 +41,7 @@ def for_answer(
     is_emulated = bool(forced) and not prompt.request.tools
     may_call = bool(request.tools) and not (request.tool_choice and request.tool_choice.type == "none")
     # Where an API has blocks or items, those of a back end that speaks it stay as they are.
-    keeps_blocks = sent.passes_through and request.api != "chat"
+    keeps_blocks = sent.passes_through and APIS[request.api].has_blocks
     if sent.passes_through and not all(map(is_callable, request.tools)):
         forced = {}  # a tool that the provider runs itself may satisfy the choice
     rules: list[Rule] = []

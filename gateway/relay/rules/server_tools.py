@@ -1,5 +1,6 @@
 """Declines a request that depends on a tool which only a provider's own servers can run."""
 
+from gateway.apis import APIS
 from gateway.config import Backend
 from gateway.conversation import tools
 from gateway.conversation.events import End, Event, Text
@@ -8,10 +9,8 @@ from gateway.conversation.request import Request, ToolChoice
 
 def runs_them(request: Request, backend: Backend) -> bool:
     """Whether the back end is sent the request's server tools, and runs them itself."""
-    if request.api != backend.api_for(request.api):
-        return False
-    return (
-        backend.profile.server_tools if request.api == "messages" else not backend.profile.responses_via_chat
+    return request.api == backend.api_for(request.api) and APIS[request.api].runs_server_tools(
+        backend.profile
     )
 
 
