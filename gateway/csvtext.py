@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
+
 _FORMULA_STARTS = tuple("=+-@\t\r＝＋－＠")
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
 
@@ -22,9 +24,9 @@ def from_pages(pages: Iterable[Mapping[str, Sequence[Any]]], fields: Sequence[st
 def _cells(values: Sequence[Any]) -> Iterable[str]:
     if (first := values[0]) == values[-1] and values.count(first) == len(values):
         return [_cell(first)] * len(values)
+    if not isinstance(first, str) and b'"' not in (written := msgspec.json.encode(values)):
+        return written[1:-1].decode().replace("null", "").split(",")  # numbers and booleans are as in JSON
     with contextlib.suppress(TypeError):  # some are None
-        if type(first) is int:
-            return list(map(int.__repr__, values))
         if _are_plain(values):
             return values
     return map({value: _cell(value) for value in set(values)}.__getitem__, values)

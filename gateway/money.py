@@ -1,5 +1,6 @@
 """Money is whole billionths of the operator's currency, so that one token's price is exact."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -43,8 +44,8 @@ def format_amount(amount: int) -> str:
 
 def format_amounts(amounts: Iterable[int]) -> list[str]:
     """With two decimal places or as many more as are needed. None of them may be negative."""
-    padded = (str(amount).zfill(10) for amount in amounts)
-    return [f"{digits[:-9]}.{digits[-9:].rstrip('0').ljust(2, '0')}" for digits in padded]
+    padded = map(str.zfill, map(str, amounts), itertools.repeat(10))
+    return [f"{digits[:-9]}.{digits[-9:-7]}{digits[-7:].rstrip('0')}" for digits in padded]
 
 
 class Billable(Protocol):
