@@ -26,7 +26,7 @@ _RETRY_AFTER = 1.0
 
 
 @dataclass(slots=True)
-class Place:
+class QueuePlace:
     backend: str
     organisation: str
     wake: Callable[[], None]
@@ -37,15 +37,15 @@ class Place:
 class BackendQueue:
     def __init__(self, database: Database, worker: str, caps: Mapping[str, int]) -> None:
         self._database, self._worker, self._caps = database, worker, caps
-        self._places: dict[str, Place] = {}
+        self._places: dict[str, QueuePlace] = {}
         self._changed = new_event()
         self._lock = threading.Lock()
         self._is_running = False
 
     @contextlib.contextmanager
-    def place(self, backend: str, organisation: str, wake: Callable[[], None]) -> Iterator[Place]:
+    def place(self, backend: str, organisation: str, wake: Callable[[], None]) -> Iterator[QueuePlace]:
         """A place in the queue. `wake` is called once it is granted."""
-        place = Place(backend, organisation, wake)
+        place = QueuePlace(backend, organisation, wake)
         with self._lock:
             self._places[place.id] = place
             must_start, self._is_running = not self._is_running, True
@@ -83,7 +83,7 @@ class BackendQueue:
                 None if all(each.is_granted for each in ours.values()) and ours else _POLL_INTERVAL
             )
 
-    def _sync(self, ours: Mapping[str, Place], connection: Connection) -> set[str]:
+    def _sync(self, ours: Mapping[str, QueuePlace], connection: Connection) -> set[str]:
         """Returns the ids of all the places that are granted."""
         lock_task(connection, "back-end places")
         living = {self._worker, *connection.scalars(select(workers.c.id))}
@@ -104,7 +104,9 @@ class BackendQueue:
             connection.execute(places.update().where(places.c.id.in_(granted)).values(granted=True))
         return {*granted, *(row["id"] for row in rows if row["granted"])}
 
-    def _new_rows(self, rows: Sequence[dict[str, Any]], ours: Mapping[str, Place]) -> list[dict[str, Any]]:
+    def _new_rows(
+        self, rows: Sequence[dict[str, Any]], ours: Mapping[str, QueuePlace]
+    ) -> list[dict[str, Any]]:
         """An organisation's next request gets the round after its last, and never one that is over."""
         rounds: defaultdict[tuple[str, str], int] = defaultdict(int)
         current: dict[str, int] = {}

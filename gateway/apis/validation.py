@@ -73,7 +73,7 @@ class ShortTexts(fields.List[str]):
         return super()._deserialize(value, *args, **kwargs)
 
 
-class StopSequences(ShortTexts):
+class StopList(ShortTexts):
     def __init__(self, *, or_one: bool = False) -> None:
         super().__init__()
         self._or_one = or_one

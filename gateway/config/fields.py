@@ -38,7 +38,7 @@ class Switch(fields.Boolean):
         return super()._deserialize(str(value).lower(), *args, **kwargs)
 
 
-class Choice(fields.String):
+class Keyword(fields.String):
     """One of some words, in any letter case and with any punctuation: `llama.cpp`, `vLLM`."""
 
     def __init__(self, choices: tuple[str, ...], **kwargs: Any) -> None:

@@ -15,8 +15,8 @@ from gateway.config.fields import (
     Aliases,
     Amount,
     BaseUrl,
-    Choice,
     DatabaseUrl,
+    Keyword,
     OneOrMany,
     Origins,
     Switch,
@@ -45,7 +45,7 @@ _LONG_SECRET = validate.Length(min=12, error="Must have at least {min} character
 
 def _profile_field(annotation: Any) -> fields.Field[Any]:
     if typing.get_origin(annotation) is typing.Literal:
-        return Choice(typing.get_args(annotation))
+        return Keyword(typing.get_args(annotation))
     by_type: dict[str, fields.Field[Any]] = {
         "bool": Switch(),
         "int": Whole(validate=validate.Range(0)),
@@ -82,8 +82,8 @@ class NewTenantsSchema(Schema):
 class BackendSchema(Schema):
     url = BaseUrl(required=True)
     key = OneOrMany(fields.String(validate=HEADER_VALUE), load_default=list)
-    kind = Choice(tuple(kinds.PROFILES))
-    api = Choice(("chat", "messages", "responses"))
+    kind = Keyword(tuple(kinds.PROFILES))
+    api = Keyword(("chat", "messages", "responses"))
     mask = Switch()
     enabled = Switch(load_default=True)
     concurrency = positive()
@@ -138,7 +138,7 @@ class ModelSchema(Schema):
 
 
 class SearchSchema(Schema):
-    kind = Choice(tuple(_SEARCH_URLS))
+    kind = Keyword(tuple(_SEARCH_URLS))
     url = BaseUrl()
     key = fields.String(validate=HEADER_VALUE)
     price = Amount()
@@ -187,7 +187,7 @@ class SettingsSchema(Schema):
     client_timeout = fields.Float(load_default=60.0, validate=validate.Range(0.05))
     shutdown_grace = fields.Float(load_default=25.0, validate=validate.Range(0))
     request_memory = Whole(load_default=240, validate=validate.Range(16))
-    queue = Choice(("agents", "all", "none"), load_default="agents")
+    queue = Keyword(("agents", "all", "none"), load_default="agents")
     queue_timeout = fields.Float(load_default=25.0, validate=validate.Range(0))
     search = fields.Nested(SearchSchema, load_default=None)
     cors_origins = Origins(load_default=())

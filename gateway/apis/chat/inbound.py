@@ -10,7 +10,7 @@ from gateway import jsontext
 from gateway.apis import validation
 from gateway.apis.chat.translation import translate
 from gateway.apis.chat.writer import ChatMessageWriter, ChatStreamWriter, error_body
-from gateway.apis.validation import Count, Flag, Lenient, StopSequences
+from gateway.apis.validation import Count, Flag, Lenient, StopList
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import Tool
 from gateway.conversation.request import Ending, Original, Request, ToolChoice
@@ -46,7 +46,7 @@ class ChatSchema(Lenient):
     stream = Flag()
     stream_options = fields.Nested(StreamOptionsSchema)
     n = Count(validate=validate.Range(1, 128))
-    stop = StopSequences(or_one=True)
+    stop = StopList(or_one=True)
 
 
 def parse(body: bytes, headers: Mapping[str, str]) -> Request:

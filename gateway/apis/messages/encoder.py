@@ -9,7 +9,7 @@ from gateway.apis import json_schema, tools
 from gateway.apis.adjustments import value_at
 from gateway.apis.base import BackendRequest, EncodeOptions
 from gateway.apis.messages import passthrough, thinking
-from gateway.apis.messages.history import Turns
+from gateway.apis.messages.history import TranslatedTurns
 from gateway.apis.messages.parts import blocks_of, text_block
 from gateway.apis.messages.tool_definitions import definition
 from gateway.concurrency.fairness import checkpoint
@@ -40,7 +40,7 @@ def encode(request: Request, options: EncodeOptions) -> BackendRequest:
 
 
 def _translate(sent: BackendRequest, request: Request) -> None:
-    body, turns = sent.body, Turns(sent)
+    body, turns = sent.body, TranslatedTurns(sent)
     instruction = _add_format(sent, request.output_schema) if request.output_schema else ""
     system = blocks_of([*turns.content.system_texts(request.system), instruction])
     turns.write(request.messages)
@@ -101,7 +101,7 @@ def _add_tools(sent: BackendRequest, request: Request, referenced: list[str]) ->
             written["disable_parallel_tool_use"] = True
 
 
-def _fit_prefill(sent: BackendRequest, turns: Turns, *, is_wanted: bool) -> None:
+def _fit_prefill(sent: BackendRequest, turns: TranslatedTurns, *, is_wanted: bool) -> None:
     last = turns.messages[-1]["content"][-1]
     can_continue = is_wanted and last["type"] == "text" and "output_config" not in sent.body
     if not can_continue or "prefill" in sent.options.unsupported:

@@ -24,7 +24,7 @@ from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
 
 
-class Turns:
+class TranslatedTurns:
     def __init__(self, sent: BackendRequest) -> None:
         self.messages: list[Json] = []
         self.content = Content(sent)

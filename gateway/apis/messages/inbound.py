@@ -13,7 +13,7 @@ from gateway.apis import validation
 from gateway.apis.adjustments import value_at
 from gateway.apis.messages.translation import AnthropicOnly, translate, untranslatable
 from gateway.apis.messages.writer import MessageStreamWriter, MessageWriter, error_body
-from gateway.apis.validation import Count, Flag, Lenient, Prechecked, StopSequences
+from gateway.apis.validation import Count, Flag, Lenient, Prechecked, StopList
 from gateway.conversation.blocks import Block, Message, Tool, is_object
 from gateway.conversation.request import Original, Request, ToolChoice
 from gateway.jsontext import Json
@@ -92,7 +92,7 @@ class MessagesSchema(Lenient):
     temperature = fields.Float()
     top_p = fields.Float()
     top_k = Count()
-    stop_sequences = StopSequences()
+    stop_sequences = StopList()
     tool_choice = fields.Nested(ToolChoiceSchema)
     thinking = fields.Nested(ThinkingSchema)
 
