@@ -57,7 +57,7 @@ class _Snapshot(Collector):
             "requests_in_flight",
             "Requests that are running.",
             ["organisation"],
-            {(view["name"],): view["in_flight"] for view in self._organisations},
+            {(view["id"],): view["in_flight"] for view in self._organisations},
         )
         yield _family(
             GaugeMetricFamily,

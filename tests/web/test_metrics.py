@@ -35,6 +35,17 @@ def test_only_the_token_opens_the_metrics(serve):
     assert scrape(server)("refusals_total", reason="authentication", status="401") == 6
 
 
+def test_a_renamed_organisation_has_one_label_in_all_metrics(serve):
+    server = serve(GATEWAY_METRICS_TOKEN=TOKEN)
+    server.cli("orgs", "create", "acme")
+    key = server.cli("keys", "create", "acme")
+    server.cli("orgs", "rename", "acme", "Acme Ltd")
+    assert server.post(key=key).ok
+    scraped = requests.get(f"{server.url}/metrics", headers={"authorization": f"Bearer {TOKEN}"}).text
+    assert 'gateway_requests_in_flight{organisation="acme"}' in scraped
+    assert "Acme Ltd" not in scraped
+
+
 def test_every_worker_answers_for_all_three(serve, backend, database_url):
     config = f"""
         [backends.main]
