@@ -71,6 +71,7 @@ def connect_codex(
     Codex reads GATEWAY_API_KEY when it runs. Notes go to stderr.
 
     \b
+    mkdir -p ~/.codex
     gateway connect codex --key "$(gateway keys create default)" > ~/.codex/gateway.config.toml
     codex --profile gateway
     """

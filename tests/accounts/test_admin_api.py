@@ -197,7 +197,7 @@ def test_only_the_secret_opens_it_and_guessing_is_slowed(mount, monkeypatch):
 
 def test_the_python_example_in_the_guide_runs(mount):
     gateway, client = mount(models={"small": {"price": {"input": 0, "output": 1000}}})
-    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/teams.md").read_text(), re.DOTALL)
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/admin-api.md").read_text(), re.DOTALL)
     exec(example, made := {"gateway": gateway})
     gateway.admin.update_organisation("acme", name="Acme Ltd")
     announced = []
