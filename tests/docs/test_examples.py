@@ -55,8 +55,12 @@ PRINTS = {
     "docs/codex.md": ("Hello.", 1),
     "docs/search.md": ("14:05", 1),
 }
-# These are read in a shell that has the running gateway's settings.
-FOR_THE_OPERATOR = ("docs/cli.md", "docs/console.md", "docs/search.md")
+# The running gateway's settings that a page takes its reader's shell to have.
+ASSUMES = {
+    "docs/cli.md": ["GATEWAY_BACKEND_URL", "DATABASE_URL"],
+    "docs/console.md": ["GATEWAY_BACKEND_URL"],
+    "docs/search.md": ["GATEWAY_BACKEND_URL"],
+}
 SECRETS = {
     "GATEWAY_ADMIN_SECRET": "a-secret-for-the-admin",
     "GATEWAY_METRICS_TOKEN": "a-token-for-prometheus",
@@ -98,7 +102,7 @@ def test_a_reader_can_follow(page, running_gateway, model_server, search, tmp_pa
         "http://127.0.0.1:8080": model_server.url.removesuffix("/v1"),
         "http://127.0.0.1:8888": search.url,
     }
-    names = ["PORT", *SECRETS, *(["GATEWAY_BACKEND_URL", "DATABASE_URL"] if page in FOR_THE_OPERATOR else [])]
+    names = ["PORT", *SECRETS, *ASSUMES.get(page, ())]
     variables = {name: running_gateway.environment[name] for name in names}
     with contextlib.closing(Reader(tmp_path, addresses, variables)) as reader:
         for block in TO_RUN[page]:
@@ -112,7 +116,7 @@ def test_a_reader_can_follow(page, running_gateway, model_server, search, tmp_pa
 def test_the_tables_name_only_blocks_and_tests_that_exist():
     blocks = [block.name for page in PAGES.values() for block in page.blocks]
     assert [start for start in DECLARED if not any(name.startswith(start) for name in blocks)] == []
-    assert PRINTS.keys() <= TO_RUN.keys()
+    assert {*PRINTS, *ASSUMES} <= TO_RUN.keys()
     tests = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/**/test_*.py"))
     assert [name for name in HAS_ITS_OWN_TEST.values() if f"def {name}(" not in tests] == []
 
