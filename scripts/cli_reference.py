@@ -43,8 +43,13 @@ ISO 8601 and UTC. |
 separator of thousands: `1250.50`. |
 | Errors | An error is one line on stderr. The status is 2 for a wrong command line and 1 for any other \
 failure. When the reader closes a pipe, as `head` does, the command ends with status 1 and no message. |
-| Large databases | Listings are streamed: with a million records on SQLite, none took more than 66 MB of \
-memory. [Performance](performance.md#the-cli-and-the-console) has the times. |
+"""
+
+LARGE_DATABASES = """\
+## With a million records
+
+Listings are written as they are read, so with a million records on SQLite none took more than 66 MB of
+memory. [Performance](performance.md#the-cli-and-the-console) has the times.
 """
 
 
@@ -76,7 +81,7 @@ def section(context: click.Context) -> str:
 
 def page() -> str:
     sections = map(section, commands(click.Context(main, info_name="gateway")))
-    return "\n".join([INTRODUCTION, *sections])
+    return "\n".join([INTRODUCTION, *sections, LARGE_DATABASES])
 
 
 if __name__ == "__main__":
