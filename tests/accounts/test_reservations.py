@@ -36,7 +36,7 @@ def gateway(serve, backend, claude, database_url):
 
 def test_a_cap_of_zero_reserves_one_token(gateway, backend, admin, new_key):
     key, backend.script = new_key(credit=10), Says("A", before=(answer := threading.Event()))
-    fields = {"key": key, "model": "chat", "max_tokens": 0}
+    fields = {"key": key, "model": "chat", "max_tokens": 0, "cache_control": {"type": "ephemeral"}}
     (asking := threading.Thread(target=gateway.post, kwargs=fields)).start()
     eventually(lambda: backend.seen)
     reserved = admin.organisation("acme")["reserved"]

@@ -251,6 +251,18 @@ def test_media_is_checked_wherever_it_stands(place):
         Exchange("responses", input=[[*places_for({"type": "input_image", "image_url": "file:///x"})][place]])
 
 
+@pytest.mark.parametrize(
+    ("api", "field", "part"),
+    [
+        ("responses", "input", {"type": "input_file", "file_url": "file:///x.pdf"}),
+        ("chat", "messages", {"type": "image_url", "image_url": {"url": "file:///x.png"}}),
+    ],
+)
+def test_a_path_is_refused_as_a_file_or_a_translated_image(api, field, part):
+    with pytest.raises(InvalidRequest, match="must start with"):
+        Exchange(api, backend={"mask": False}, **{field: [{"role": "user", "content": [part]}]})
+
+
 def test_a_cache_key_is_kept_apart_by_organisation():
     exchange = Exchange("responses", prompt_cache_key="k")
     options = exchange.prompt.sent.options

@@ -47,9 +47,11 @@ def test_a_passing_fault_is_asked_again_once(gateway, backend, mishap):
     assert (gateway.post().status_code, len(backend.seen)) == (502, 4)
 
 
-def test_a_cap_of_zero_is_the_least_cap(gateway, backend):
-    assert gateway.post(max_tokens=0).ok
-    assert backend.sent["max_tokens"] == 1
+def test_a_cap_of_zero_warms_the_cache_or_else_is_no_cap(gateway, backend):
+    warming = gateway.post(max_tokens=0, cache_control={"type": "ephemeral"})
+    assert (warming.json()["content"], backend.sent["max_tokens"]) == ([], 1)
+    plain = gateway.post(max_tokens=0, system='What does "cache_control" do?')
+    assert summary(plain.json()) == ["Hello."] and "max_tokens" not in backend.sent
 
 
 def test_a_least_cap_is_sent_and_remembered(serve, backend):

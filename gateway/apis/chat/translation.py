@@ -10,7 +10,6 @@ from msgspec import Raw
 from gateway import jsontext
 from gateway.apis import validation
 from gateway.apis.adjustments import value_at
-from gateway.apis.attachments import check_url
 from gateway.apis.validation import Count, Lenient, Number
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import Block, Message, Source, Tool, TurnBlock
@@ -128,7 +127,6 @@ def _block(part: Any) -> TurnBlock:
         case str(text) | {"text": str(text)} | {"refusal": str(text)}:
             return TurnBlock("text", text)
         case {"image_url": {"url": str(url)} | str(url)}:
-            check_url(url)
             return TurnBlock("image", source=Source("url", url=url))
         case {"file": {"file_data": str(data)} as file} | ({"file_data": str(data)} as file):
             head, _, encoded = data.rpartition(",")

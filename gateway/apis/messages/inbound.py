@@ -102,6 +102,9 @@ def parse(body: bytes, headers: Mapping[str, str]) -> Request:
     checked, user = validation.load_body(MessagesSchema, given), value_at(given, "metadata.user_id")
     config, old_format = checked.pop("output_config", OutputConfig()), checked.pop("output_format", None)
     format = config.format or old_format
+    # A cap of 0 only warms the cache. With nothing marked for the cache, it is a client's "not set".
+    if checked.get("max_tokens") == 0 and b'"cache_control"' not in body:
+        del checked["max_tokens"]
     return Request(
         "messages",
         **checked,
