@@ -1,7 +1,7 @@
 """Pairs tool calls with their results. Every back end refuses one without the other."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gateway.apis.attachments import note
 from gateway.apis.base import BackendRequest
@@ -16,8 +16,15 @@ class Pairing:
         self.calls: list[tuple[str, str]] = []  # the client's id of each, and the back end's
         self._results: dict[str | None, deque[Block]] = {}  # by id, which may repeat
 
-    def add_result(self, result: Block) -> None:
-        self._results.setdefault(result.tool_use_id, deque()).append(result)
+    def add_results(self, blocks: Iterable[Block], content: Content) -> list[Piece]:
+        """Keeps the results among a user's blocks, and returns what the others say."""
+        pieces: list[Piece] = []
+        for block in blocks:
+            if block.type == "tool_result":
+                self._results.setdefault(block.tool_use_id, deque()).append(block)
+            else:
+                pieces += content.of_block(block)
+        return pieces
 
     def take_pairs(self) -> Iterator[tuple[str, Block | None]]:
         """The back end's id of each call, in the calls' order, with its result."""

@@ -71,15 +71,8 @@ class History:
                 others.append(jsontext.join(self.content.system_texts(turn.content), GAP))
             elif isinstance(turn.content, str):
                 others.append([turn.content])
-            else:
-                pieces: list[Piece] = []
-                for block in turn.content:
-                    if block.type == "tool_result":
-                        self._pairing.add_result(block)
-                    else:
-                        pieces += self.content.of_block(block)
-                if pieces:
-                    others.append(pieces)
+            elif pieces := self._pairing.add_results(turn.content, self.content):
+                others.append(pieces)
         self._add_results()
         for other in others:
             if isinstance(other, list):

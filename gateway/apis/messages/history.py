@@ -60,11 +60,7 @@ class TranslatedTurns:
                 if text := jsontext.join(self.content.system_texts(turn.content), GAP):
                     others.append(text_block(jsontext.join(["<system>", text, "</system>"], "\n")))
                 continue
-            for block in _blocks_in(turn):
-                if block.type == "tool_result":
-                    self._pairing.add_result(block)
-                else:
-                    others += blocks_of(self.content.of_block(block))
+            others += blocks_of(self._pairing.add_results(_blocks_in(turn), self.content))
         blocks = [self._result(result, call_id) for call_id, result in self._pairing.take_pairs()]
         blocks += blocks_of(self._pairing.take_strays(self.content))
         self.add("user", blocks + others)

@@ -51,14 +51,8 @@ class InputItems:
                 )
             elif isinstance(turn.content, str):
                 messages.append(("user", [turn.content]))
-            else:
-                pieces: list[Piece] = []
-                for block in turn.content:
-                    if block.type == "tool_result":
-                        self._pairing.add_result(block)
-                    else:
-                        pieces += self.content.of_block(block)
-                messages += [("user", pieces)] if pieces else []
+            elif pieces := self._pairing.add_results(turn.content, self.content):
+                messages.append(("user", pieces))
         self._add_results()
         for role, pieces in messages:
             self.add_message(role, pieces)
