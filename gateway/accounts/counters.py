@@ -1,6 +1,5 @@
 """Metric counters and counts of refusals, summed in the database so that any worker can report for all."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +12,7 @@ from gateway.accounts.callers import KeyExpired
 from gateway.accounts.database import Database, Lane
 from gateway.accounts.quota import FundsReserved, RateExceeded, Revoked, Suspended, TooManyInFlight, Unpriced
 from gateway.accounts.tables import counters, refusals
+from gateway.concurrency import quick_lock
 from gateway.errors import GatewayError
 
 Labels = tuple[str, ...]
@@ -35,7 +35,7 @@ class _PendingSums:
     def __init__(self, database: Database, table: Table, row: Callable[..., dict[str, Any]]) -> None:
         self._database, self._add, self._row = database, database.upsert(table, adding=True), row
         self._amounts: dict[tuple[Any, ...], float] = {}
-        self._lock = threading.Lock()
+        self._lock = quick_lock()
 
     def add(self, key: tuple[Any, ...], amount: float) -> None:
         with self._lock:

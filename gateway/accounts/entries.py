@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from gateway import jsontext
@@ -94,8 +95,7 @@ class Record(Started, kw_only=True):
     attempts: Sequence[Mapping[str, str | int | None]] = ()  # each with `backend`, `model` and `error`
 
 
-@dataclass(slots=True)
-class Settlement:
+class Settlement(Struct):
     """A request that has ended. Without a record it reached no back end, and all that it took comes back."""
 
     id: str
@@ -103,8 +103,7 @@ class Settlement:
     record: Record | None
 
 
-@dataclass(frozen=True, slots=True)
-class Rate:
+class Rate(Struct, frozen=True):
     """A per-minute limit at one moment."""
 
     limit: int
@@ -112,8 +111,7 @@ class Rate:
     full_at: int
 
 
-@dataclass(frozen=True, slots=True)
-class Admission:
+class Admission(Struct, frozen=True):
     requests: Rate
     tokens: Rate | None = None
     max_tokens: int | None = None  # set where credit or a budget bounds the answer

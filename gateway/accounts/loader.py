@@ -2,14 +2,13 @@
 
 import itertools
 import logging
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Generic, TypeVar
 
 from cachetools import TTLCache
 
 from gateway.accounts.database import DatabaseUnavailable
-from gateway.concurrency import in_background, new_event
+from gateway.concurrency import in_background, new_event, quick_lock
 
 V = TypeVar("V")
 
@@ -37,7 +36,7 @@ class BatchLoader(Generic[V]):
         self._read = read
         self._cache: TTLCache[str, V] = TTLCache(_MOST_CACHED, seconds)
         self._pending: dict[str, _Lookup[V]] = {}
-        self._lock = threading.Lock()
+        self._lock = quick_lock()
 
     def get(self, name: str) -> V | None:
         with self._lock:

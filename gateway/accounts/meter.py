@@ -21,11 +21,12 @@ from gateway.accounts.entries import (
 )
 from gateway.accounts.heartbeat import Heartbeat
 from gateway.accounts.retention import Retention
-from gateway.concurrency import in_background, new_event
+from gateway.concurrency import in_background, new_event, when_idle
 from gateway.config import Settings
 from gateway.errors import GatewayError
 
 _LARGEST_BATCH = 200
+_LONGEST_GATHERING = 0.01  # seconds; a busy worker does less work in fewer, larger transactions
 _MAINTENANCE_EVERY = 1.0  # seconds
 _RETRY_AFTER = 0.25
 _WAIT = 2 * TIMEOUT
@@ -111,6 +112,8 @@ class Meter:
             if not self._queue:
                 self._wake.wait(max(self._maintenance_due - time.monotonic(), 0))
                 self._wake.clear()
+            if len(self._queue) < _LARGEST_BATCH:
+                when_idle(_LONGEST_GATHERING)
             self._guarded(self._step)
         self._guarded(self._flush)
         self._guarded(self.heartbeat.leave)

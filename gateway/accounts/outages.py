@@ -1,6 +1,5 @@
 """When each back end has been failing, as all workers together have seen it."""
 
-import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ from gateway.accounts import clock
 from gateway.accounts.database import Database, Lane, lock_task
 from gateway.accounts.names import printable
 from gateway.accounts.tables import outages
+from gateway.concurrency import quick_lock
 
 _KEPT = 100  # for each back end
 _LONGEST_ERROR = 500
@@ -31,7 +31,7 @@ class OutageLog:
         self._database = database
         self._failures: dict[str, _Failures] = {}
         self._successes: dict[str, int] = {}
-        self._lock = threading.Lock()
+        self._lock = quick_lock()
 
     def failed(self, backend: str, error: str) -> None:
         """`error` is shown to the operator, and must hold no text of a prompt."""

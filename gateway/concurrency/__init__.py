@@ -16,6 +16,7 @@ import gevent.threadpool
 T = TypeVar("T")
 
 _THREADS = {"blocking": 5, "computing": 3}
+_native_lock = gevent.monkey.get_original("_thread", "allocate_lock")
 _native_poll = gevent.monkey.get_original("select", "poll")  # gevent's would yield to the event loop
 
 
@@ -27,11 +28,24 @@ def new_event() -> gevent.event.Event | threading.Event:
     return gevent.event.Event() if cooperative() else threading.Event()
 
 
+def quick_lock() -> threading.Lock:
+    """For code that never waits while it holds the lock. gevent's own lock costs twenty times as much."""
+    lock: threading.Lock = _native_lock()
+    return lock
+
+
 def poll_now(fileno: int, events: int = select.POLLIN) -> int:
     """Which of the events a socket has at this moment."""
     poll = _native_poll()
     poll.register(fileno, events)
     return sum(happened for _, happened in poll.poll(0))
+
+
+def when_idle(longest: float) -> None:
+    """Let all that is ready to run go first, for at most so many seconds."""
+    if cooperative():
+        with gevent.Timeout(longest, False):
+            gevent.idle()
 
 
 def in_background(work: Callable[[], object]) -> None:

@@ -1,8 +1,12 @@
 """How many tokens a model would read in a request. Each back-end API says what its body's pieces are."""
 
+import bisect
+import functools
+import itertools
 import random
+import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, AnyStr
 
 import msgspec
 from msgspec import Raw
@@ -10,6 +14,7 @@ from msgspec import Raw
 from gateway import jsontext
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.text_tokens import estimate_text
+from gateway.jsontext import Json
 
 # What a chat template adds, in the ChatML style that most open models use.
 REPLY_OPENING_TOKENS = 3
@@ -28,6 +33,7 @@ BATCH_CHARACTERS = 32_768
 _MOST_RESPACED_BYTES = 2**20
 _SAMPLES, _SAMPLE_LENGTH = 48, 192
 _SAMPLED_FROM = 32_768  # characters
+_ESCAPES = re.compile(rb"\\u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*")
 
 # A number of tokens, a text, or a JSON value that the model reads as it is written.
 PromptPiece = int | str | Raw
@@ -49,34 +55,66 @@ def count_prompt(pieces: Iterable[PromptPiece], count_text: Callable[[str], int]
     return fixed + sum(map(count_text, _batches(map(_decoded, texts))))
 
 
-def sample_prompt(pieces: Iterable[PromptPiece]) -> int:
+def sample_prompt(body: Json, pieces_of: Callable[[Json], Iterable[PromptPiece]], turns: str | None) -> int:
     """Like `count_prompt`, but of a long prompt it reads only evenly spaced samples.
 
-    They start at a random place, so that no prompt can be written to look small.
+    They start at a random place, so that no prompt can be written to look small. If `turns` names the body's
+    list of turns, only those in which a sample falls are looked into.
     """
-    fixed, texts = _split(pieces)
-    if (length := sum(map(len, texts))) < _SAMPLED_FROM:
-        return count_prompt([fixed, *texts])
-    step = length / _SAMPLES
-    position, samples = random.random() * step, []
-    for piece in texts:
-        if position < len(piece):
-            text = _decoded(piece)
-            scale = len(text) / len(piece)  # escapes and UTF-8 make a Raw longer than its text
-            while position < len(piece):
-                samples.append(_sample(text, int(position * scale), round(_SAMPLE_LENGTH * scale)))
-                position += step
-        position -= len(piece)
-    return fixed + round(estimate_text("".join(samples)) * step / _SAMPLE_LENGTH)
+    items = body[turns] if turns and isinstance(body.get(turns), list) else []
+    fixed, texts = _split(pieces_of(body | {turns: []} if turns and items else body))
+    sizes = [*map(len, texts), *map(len, map(jsontext.encode, items))]
+    ends = list(itertools.accumulate(sizes, initial=0))
+    if ends[-1] < _SAMPLED_FROM:
+        return count_prompt(pieces_of(body))
+    step = ends[-1] / _SAMPLES
+    first, overhead = random.random() * step, 0.0
+    samples: list[bytes] = []
+    positions = [first + n * step for n in range(_SAMPLES)]
+    for after, inside in itertools.groupby(positions, functools.partial(bisect.bisect, ends, hi=len(sizes))):
+        at, size = after - 1, sizes[after - 1]
+        if at < len(texts):
+            tokens, own = REPLY_OPENING_TOKENS, [texts[at]]
+        else:
+            tokens, own = _split(pieces_of({turns or "": [items[at - len(texts)]]}))
+        for position in inside:
+            overhead += (tokens - REPLY_OPENING_TOKENS) / size
+            samples.append(_sample(own, (position - ends[at]) / size, _SAMPLE_LENGTH / size))
+    text = b"".join(samples).decode(errors="ignore")
+    return fixed + round((overhead + estimate_text(text) / _SAMPLE_LENGTH) * step)
 
 
-def _sample(text: str, start: int, length: int) -> str:
-    """Past the text's end it wraps around, so that every sample weighs the same."""
+def _sample(texts: list[str | Raw], start: float, share: float) -> bytes:
+    """A share of the texts, as the model reads it. It wraps around, so that all places weigh the same."""
+    total = sum(map(len, texts))
+    at, length = int(start * total), round(share * total)
+    for text in texts:
+        if at < len(text):
+            break
+        at -= len(text)
+    else:
+        return b""
+    if isinstance(text, str):
+        return _around(text, "\n", at, length).encode(errors="replace")
+    whole = memoryview(text)
+    sample = whole[at : at + length].tobytes()
+    if len(sample) < length:
+        sample += _around(whole[:length].tobytes(), b"", 0, length - len(sample))
+    if whole[0] != ord('"'):
+        sample = sample.replace(b'":', b'": ').replace(b',"', b', "')
+    elif b"\\" in sample:
+        sample = sample.replace(b"\\n", b"\n").replace(b'\\"', b'"').replace(b"\\t", b"\t")
+    return _ESCAPES.sub(_characters, sample)
+
+
+def _around(text: AnyStr, gap: AnyStr, start: int, length: int) -> AnyStr:
     sample = text[start : start + length]
     missing = length - len(sample)
-    return (
-        sample + (f"\n{text[:missing]}" * (missing // (len(text) + 1) + 1))[:missing] if missing else sample
-    )
+    return sample + ((gap + text[:missing]) * (missing // len(text) + 1))[:missing] if missing else sample
+
+
+def _characters(escapes: re.Match[bytes]) -> bytes:
+    return bytes.fromhex(escapes[0].replace(b"\\u", b"").decode()).decode("utf-16-be", "ignore").encode()
 
 
 def _split(pieces: Iterable[PromptPiece]) -> tuple[int, list[str | Raw]]:

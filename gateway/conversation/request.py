@@ -1,44 +1,39 @@
 """A client's request, whichever API it came in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from gateway.conversation.blocks import Block, Message, Tool
 
 
-@dataclass(slots=True)
-class ToolChoice:
+class ToolChoice(Struct):
     type: str = "auto"  # or `any`, `tool`, `none`
     name: str | None = None
     disable_parallel_tool_use: bool = False
 
 
-@dataclass(slots=True)
-class Original:
+class Original(Struct):
     """What the client sent, kept so that a back end of the same API can get it unchanged."""
 
     body: Any  # as that API's own package keeps it
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = {}
     untranslatable: frozenset[str] = frozenset()  # its fields that no other API has
 
 
-@dataclass(frozen=True, slots=True)
-class Ending:
+class Ending(Struct, frozen=True):
     """What the model is to follow."""
 
     is_tool_result: bool = False
     prefill: str = ""
 
 
-@dataclass(slots=True)
-class Request:
+class Request(Struct):
     """While it has an `original`, the conversation may be missing: see `Inbound.translate`."""
 
     api: str
-    messages: list[Message] = field(default_factory=list)
+    messages: list[Message] = []
     system: str | list[Block] | None = None
     model: str | None = None
     max_tokens: int | None = None

@@ -1,5 +1,7 @@
 """The tokens of one answer, or of all the answers that a request took."""
 
+import operator
+
 from msgspec import Struct
 from msgspec.structs import astuple
 
@@ -19,7 +21,5 @@ class Usage(Struct, frozen=True, gc=False):
         return self.input_tokens + self.cached_tokens + self.cache_write_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
-        *counts, estimated = (
-            mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)
-        )
+        *counts, estimated = map(operator.add, astuple(self), astuple(other))
         return Usage(*counts, bool(estimated))  # type: ignore[call-arg]

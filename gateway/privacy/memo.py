@@ -1,10 +1,11 @@
 """What earlier requests showed, so that the history that an agent sends on each turn is not read again."""
 
-import threading
 from collections.abc import Hashable
 from typing import Any
 
 from cachetools import LRUCache
+
+from gateway.concurrency import quick_lock
 
 _ROOM = 40_000  # elements, of about 150 bytes each
 _LONGEST = 1000
@@ -15,7 +16,7 @@ class Memo:
 
     def __init__(self) -> None:
         self._entries: LRUCache[Hashable, tuple[Any, ...]] = LRUCache(_ROOM, lambda entry: 2 + len(entry))
-        self._lock = threading.Lock()
+        self._lock = quick_lock()
 
     def get(self, digest: Hashable) -> tuple[Any, ...] | None:
         with self._lock:

@@ -4,7 +4,9 @@ import contextlib
 import functools
 import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gateway.accounts import Accounts
 from gateway.accounts.callers import Caller
@@ -38,14 +40,13 @@ from gateway.search import SearchProvider
 _LEAST_BEFORE_A_PING = 2  # seconds, after a wait in the queue; until a ping, a failure is a real status
 
 
-@dataclass(frozen=True, slots=True)
-class Summary:
+class Summary(Struct, frozen=True):
     """What the headers of a response say about it."""
 
     admission: Admission | None = None
     answered_by: Target | None = None
     left_out: Collection[str] = ()
-    masked: Mapping[str, int] = field(default_factory=dict)
+    masked: Mapping[str, int] = {}
     helper_models: Sequence[str] = ()
 
 

@@ -1,6 +1,7 @@
 """Lets a request in before its body is read, and accounts for what it takes of this worker."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, Protocol
@@ -54,24 +55,27 @@ class Resources:
     ) -> None:
         self.backends = backends  # without it, no back end's cap applies
         self.organisation, self.connection = organisation, connection
-        self._budget, self._scheduler = budget, scheduler
+        self._budget, self._share = budget, scheduler.share_of(organisation)
         self._needs: dict[str, int] = {}
         self._held = 0
 
     def computing(self, *, even_if_left: bool = False) -> contextlib.AbstractContextManager[None]:
         """For work that grows with the request. It takes turns, and stops when the client leaves."""
-        return self._scheduler.working(self.organisation, bool if even_if_left else self.connection.check)
+        return self._share.working(bool if even_if_left else self.connection.check)
 
     def hold(self, purpose: str, size: int) -> None:
         """Set how much memory one part of the request holds. For more, it may have to wait."""
         self._needs[purpose] = size
         more = min(sum(self._needs.values()), self._budget.largest) - self._held
-        tries, until = 0, time.monotonic() + _WAIT_FOR_MEMORY
-        while not self._budget.change(self.organisation, more):
-            if not self.connection.back_off(tries, until):
-                raise self._budget.refusal(self.organisation)
-            tries += 1
+        if more and not self._budget.change(self.organisation, more):
+            self._wait_for_memory(more)
         self._held += more
+
+    def _wait_for_memory(self, more: int) -> None:
+        tries, until = itertools.count(), time.monotonic() + _WAIT_FOR_MEMORY
+        while not self._budget.change(self.organisation, more):
+            if not self.connection.back_off(next(tries), until):
+                raise self._budget.refusal(self.organisation)
 
     def hold_only(self, size: int) -> None:
         """The request has been let go, but for this much."""

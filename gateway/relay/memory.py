@@ -1,8 +1,8 @@
 """The memory that a worker's requests may hold together."""
 
-import threading
 from collections import Counter
 
+from gateway.concurrency import quick_lock
 from gateway.errors import GatewayError, RateLimited, Unavailable
 
 # A body is held as it came, parsed, translated, masked and encoded, and text can widen when it is decoded.
@@ -19,7 +19,7 @@ class MemoryBudget:
         self.largest = int(size * _LARGEST_SHARE)
         self._size = self._free = size
         self._held: Counter[str] = Counter()
-        self._lock = threading.Lock()
+        self._lock = quick_lock()
 
     def change(self, organisation: str, by: int) -> bool:
         """Take more, if there is room, or give some back."""

@@ -1,7 +1,8 @@
 """The models that may work for one request, and the order in which to try their back ends."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gateway.accounts.callers import Caller
 from gateway.accounts.quota import Unpriced
@@ -13,8 +14,7 @@ from gateway.routing.router import Affinity, Router, Target
 _SLACK_AMONG_WORKERS = 4  # each worker sees only its own share of the load
 
 
-@dataclass(frozen=True, slots=True)
-class ModelChoice:
+class ModelChoice(Struct, frozen=True):
     _catalogue: Catalogue
     _router: Router
     _caller: Caller

@@ -61,8 +61,11 @@ class Prompt:
     def rough_tokens(self) -> int:
         """A quick estimate, within a few percent of `tokens`."""
         if self._rough_tokens is None:
+            # An image's short URL can be many tokens, so no turn may be skipped if there is one.
+            sent, api = self.sent, self.api
+            turns = None if sent.images else api.LAYOUT.conversation
             with self._resources.computing(even_if_left=True):
-                self._rough_tokens = self._tokens or sample_prompt(self.pieces())
+                self._rough_tokens = self._tokens or sample_prompt(sent.body, api.prompt_pieces, turns)
         return self._rough_tokens
 
     def set_max_tokens(self, max_tokens: int) -> None:

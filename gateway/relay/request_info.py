@@ -2,13 +2,13 @@
 
 import socket
 import time
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gateway.accounts import clock
 
 
-@dataclass(frozen=True, slots=True)
-class RequestInfo:
+class RequestInfo(Struct, frozen=True):
     id: str  # the generation id
     started_at: int
     began: float  # on the monotonic clock

@@ -1,12 +1,12 @@
 """The in-process semaphore of each organisation, with a queue."""
 
-import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gateway.accounts.quota import TooManyInFlight
+from gateway.concurrency import quick_lock
 from gateway.relay.connection import ClientConnection
 
 _LEAST_QUEUE = 64  # places for one key; an organisation has four times as many
@@ -50,7 +50,7 @@ class Slots:
 
     def __init__(self) -> None:
         self._semaphores: defaultdict[str, _Semaphore] = defaultdict(_Semaphore)
-        self._lock = threading.Lock()
+        self._lock = quick_lock()
 
     def acquire(self, slot: Slot, connection: ClientConnection, until: float) -> None:
         """Waits its turn, if there is time. `release` must follow whether or not this raises."""

@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gateway.accounts import Accounts
 from gateway.concurrency.fairness import checkpoint
@@ -38,8 +39,7 @@ _INSTRUCTION = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Describer:
+class Describer(Struct, frozen=True):
     _choice: ModelChoice
     _reply: Reply
     _bill: Bill

@@ -1,11 +1,11 @@
 """Runs the `web_search` server tool for any model that can call a function."""
 
-import dataclasses
 import functools
 import logging
 from collections.abc import Sequence
 
 from msgspec import Raw, json
+from msgspec.structs import replace
 
 from gateway import jsontext
 from gateway.conversation.blocks import Message, Tool, TurnBlock
@@ -39,7 +39,7 @@ def search_tool(request: Request) -> Tool | None:
 
 def with_searches_replayed(request: Request) -> Request:
     """For a translated request."""
-    return dataclasses.replace(request, messages=search_history.replayed(request.messages))
+    return replace(request, messages=search_history.replayed(request.messages))
 
 
 class _Transcript:
@@ -113,7 +113,7 @@ class WebSearch:
         """`request` is translated. Returns the events that are left to send."""
         function = Tool(self._name, description=_DESCRIPTION, input_schema=_PARAMETERS)
         tools = [function if tool is self._tool else tool for tool in request.tools]
-        request = with_searches_replayed(dataclasses.replace(request, tools=tools))
+        request = with_searches_replayed(replace(request, tools=tools))
         unsent: list[Event] = []
         for round in range(_MOST_ROUNDS):
             self._reply.filter = (transcript := _Transcript(self._name)).filter
@@ -147,9 +147,7 @@ class WebSearch:
         choice = request.tool_choice and ToolChoice(
             "auto", None, request.tool_choice.disable_parallel_tool_use
         )
-        return dataclasses.replace(
-            request, messages=[*request.messages, *said], max_tokens=cap, tool_choice=choice
-        )
+        return replace(request, messages=[*request.messages, *said], max_tokens=cap, tool_choice=choice)
 
     def _search_all(self, transcript: _Transcript, round: int, unsent: list[Event]) -> Step[list[Event]]:
         self._bill.reserve_searches(min(len(transcript.searches), self._uses_left), self._provider.price)

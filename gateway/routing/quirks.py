@@ -1,11 +1,11 @@
 """What a worker has found out about each model from its back end's answers."""
 
-import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cachetools import TTLCache
 
+from gateway.concurrency import quick_lock
 from gateway.conversation.usage import Usage
 from gateway.routing.router import Target
 
@@ -33,7 +33,7 @@ class Quirks:
         self._unsupported: TTLCache[tuple[str, str, str], frozenset[str]]
         self._unsupported = TTLCache(_MOST_ENTRIES, _REMEMBERED_FOR)
         self._billing: dict[tuple[str, str], Billing] = {}
-        self._lock = threading.Lock()
+        self._lock = quick_lock()
 
     def unsupported(self, target: Target, organisation: str) -> frozenset[str]:
         """Kept apart by organisation, because a request's own text or values may have caused a refusal."""

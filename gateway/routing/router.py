@@ -3,13 +3,13 @@
 import functools
 import hashlib
 import math
-import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from cachetools import LRUCache
 
+from gateway.concurrency import quick_lock
 from gateway.config import Backend, Model
 from gateway.errors import Unavailable
 from gateway.routing.catalogue import Catalogue
@@ -52,7 +52,7 @@ class Router:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
         self._last_served: LRUCache[bytes, Endpoint] = LRUCache(_CONVERSATIONS_KEPT)
-        self._lock = threading.Lock()
+        self._lock = quick_lock()
 
     def targets(
         self, models: Sequence[Model], conversation: Callable[[], Affinity], slack: int = 1

@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import threading
 import time
 from collections.abc import Mapping
 from functools import cached_property
@@ -10,6 +9,7 @@ from urllib.parse import urlsplit
 
 from gateway.apis import APIS
 from gateway.apis.base import Fetch, Listing
+from gateway.concurrency import quick_lock
 from gateway.config import Backend, kinds
 from gateway.transport.adapter import Adapter, ascii_url
 from gateway.transport.call import Call
@@ -109,7 +109,7 @@ class Endpoint:
         self.in_flight = 0
         self._failures, self._failed_at = 0, 0.0
         self._only_for: str | None = None  # the organisation whose requests alone have failed
-        self._lock = threading.Lock()
+        self._lock = quick_lock()
         api = APIS[backend.api]
         headers = {**_HEADERS, **api.headers}
         if key:

@@ -81,6 +81,8 @@ class Worker(GeventWorker):  # type: ignore[misc]
         self.wsgi: Callable[..., Any] = functools.partial(self._call_app, self.wsgi)
 
     def run(self) -> None:
+        # gunicorn reads some thirty settings for each request, each through three Python calls.
+        self.cfg.__dict__.update({name: setting.get() for name, setting in self.cfg.settings.items()})
         self._tls = ssl_context(self.cfg) if self.cfg.is_ssl else None
         if self._tls:
             self._tls.sslsocket_class = TlsConnection

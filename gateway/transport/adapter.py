@@ -101,6 +101,9 @@ class Adapter(HTTPAdapter):
     def get_connection_with_tls_context(self, *args: Any, **kwargs: Any) -> Any:
         return self._pool
 
+    def request_url(self, request: requests.PreparedRequest, proxies: Any) -> str:
+        return str(super().request_url(request, proxies)) if proxies else request.path_url
+
     def cert_verify(self, *args: Any, **kwargs: Any) -> None:
         """The pool's own context verifies every certificate."""
 

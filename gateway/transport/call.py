@@ -50,8 +50,8 @@ class Call:
         response = self._response
         try:
             if response.chunked:
-                yield from response.stream(_READ_SIZE, decode_content=True)
-            else:  # `stream` would wait for a full piece
+                yield from response.read_chunked(_READ_SIZE, decode_content=True)
+            else:  # `read` would wait for a full piece
                 while piece := response.read1(_READ_SIZE, decode_content=True):
                     yield piece
         except urllib3.exceptions.DecodeError:

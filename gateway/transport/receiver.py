@@ -1,6 +1,5 @@
 """Reads a response beside the request, which takes whatever has arrived and so never blocks on it."""
 
-from collections import deque
 from collections.abc import Callable
 from typing import Any
 
@@ -8,14 +7,13 @@ from gateway.concurrency import new_event
 from gateway.transport.call import Call
 
 _MOST_BYTES = 64 * 1024  # that wait to be taken; a slow client then slows the back end down
-_MOST_PIECES = 1024
 
 
 class Receiver:
     def __init__(self, call: Call, payload: bytes, wake: Callable[[], None]) -> None:
         self._call, self._payload, self._wake = call, payload, wake
-        self._pieces: deque[bytes] = deque()
-        self._room: Any = None  # an event, while `run` waits for the pieces to be taken
+        self._arrived = bytearray()
+        self._room: Any = None  # an event, while `run` waits for the bytes to be taken
         self._is_closed = False
 
     def run(self) -> None:
@@ -24,32 +22,28 @@ class Receiver:
             self._call.send(self._payload)
         finally:
             self._payload = b""
-        pieces, size = self._pieces, 0
+        arrived = self._arrived
         for piece in self._call.pieces():
-            pieces.append(piece)
-            if (count := len(pieces)) <= 1:
-                size = 0
+            arrived += piece
+            if not len(piece) < len(arrived) < _MOST_BYTES:  # the first that waits, or one too many
                 self._wake()
-            size += len(piece)
-            if size > _MOST_BYTES or count > _MOST_PIECES:
-                self._room = new_event()
-                if pieces and not self._is_closed:
-                    self._wake()
-                    self._room.wait()
-            if self._is_closed:
-                return
+                if len(arrived) >= _MOST_BYTES:
+                    self._room = new_event()
+                    if arrived and not self._is_closed:
+                        self._room.wait()
+                if self._is_closed:
+                    return
 
     def take(self) -> bytes:
-        pieces, taken = self._pieces, []
-        while pieces:
-            taken.append(pieces.popleft())
+        taken = bytes(self._arrived)
+        del self._arrived[: len(taken)]  # another thread may have added more
         if self._room:
             self._room.set()
-        return b"".join(taken)
+        return taken
 
     @property
     def has_data(self) -> bool:
-        return bool(self._pieces)
+        return bool(self._arrived)
 
     def close(self) -> None:
         self._is_closed, self._payload = True, b""

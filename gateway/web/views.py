@@ -3,13 +3,13 @@
 They answer their own errors, so that a host app's error handlers need not change.
 """
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flask
 from flask import Response
+from msgspec.structs import replace
 from werkzeug.exceptions import HTTPException
 
 from gateway import jsontext
@@ -62,7 +62,7 @@ def _answering_errors(view: View, api: Inbound, *, needs_key: bool) -> View:
                 return view(**arguments)
             caller = _caller(state, environ)
             if state.end_user and (named := state.end_user()) not in (None, ""):
-                info = dataclasses.replace(info, user=str(named))
+                info = replace(info, user=str(named))
             return view(Client(info, caller), **arguments)
         except HTTPException:
             raise  # the host's own, from its callback

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.apis import APIS
 from gateway.conversation import estimate, text_tokens
 from gateway.conversation.estimate import BATCH_CHARACTERS, IMAGE_TOKENS
 from gateway.conversation.text_tokens import estimate_text
@@ -200,7 +201,20 @@ def test_samples_of_a_long_prompt_come_close_to_the_whole(escaped):
     random.seed(1)
     texts = [text * repeats for _, text in SAMPLES.values() for repeats in (1, 7, 40)]
     pieces = [3, *(msgspec.Raw(json.dumps(text).encode()) if escaped else text for text in texts)]
-    assert estimate.sample_prompt(pieces) == pytest.approx(estimate.count_prompt(pieces), rel=0.1)
+    sampled = estimate.sample_prompt({}, lambda _: pieces, None)
+    assert sampled == pytest.approx(estimate.count_prompt(pieces), rel=0.1)
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("repeats", [(0,), (1, 7), (0, 0, 0, 40)], ids=["short", "long", "mixed"])
+def test_samples_of_many_turns_come_close_to_the_whole(api, repeats):
+    random.seed(2)
+    outbound = APIS[api].outbound
+    texts = [text * n or text[:20] for _, text in SAMPLES.values() for n in repeats] * 40
+    random.shuffle(texts)
+    body = {outbound.LAYOUT.conversation: [{"role": "user", "content": text} for text in texts]}
+    sampled = estimate.sample_prompt(body, outbound.prompt_pieces, outbound.LAYOUT.conversation)
+    assert sampled == pytest.approx(estimate.count_prompt(outbound.prompt_pieces(body)), rel=0.2)
 
 
 WORDS = st.sampled_from(

@@ -290,5 +290,5 @@ def test_masking_stops_when_nobody_waits_for_it(send):
     def check_wanted():
         raise ConnectionError
 
-    with FairScheduler().working("acme", check_wanted), pytest.raises(ConnectionError):
+    with FairScheduler().share_of("acme").working(check_wanted), pytest.raises(ConnectionError):
         send("4123 " * 1_000_000)

@@ -1,6 +1,6 @@
 """A Chat Completions reply or chunk, in every shape that back ends are known to send."""
 
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
@@ -169,6 +169,37 @@ class Chunk(Struct, gc=False):
     object: Any = None
 
 
+class _TextDelta(Struct, forbid_unknown_fields=True, gc=False):
+    content: str
+    role: str | None = None
+    reasoning_content: None = None
+    reasoning: None = None
+    refusal: None = None
+    tool_calls: None = None
+
+
+class _TextChoice(Struct, forbid_unknown_fields=True, gc=False):
+    delta: _TextDelta
+    index: Literal[0] = 0
+    finish_reason: None = None
+    native_finish_reason: None = None
+    logprobs: None = None
+    token_ids: None = None
+    matched_stop: None = None
+
+
+class _TextChunk(Struct, gc=False):
+    """Most of a stream: some more text, and nothing else."""
+
+    choices: tuple[_TextChoice]
+    usage: None = None
+    x_groq: None = None
+    timings: None = None
+    base_resp: None = None
+    error: None = None
+
+
+decode_text_chunk = msgspec.json.Decoder(_TextChunk).decode
 _DECODER = msgspec.json.Decoder(Chunk)
 
 

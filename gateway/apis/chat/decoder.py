@@ -1,12 +1,21 @@
 """Reads a Chat Completions answer into events. A whole reply is a stream of one chunk."""
 
-import copy
 import re
 from typing import NamedTuple
 
+from msgspec.structs import asdict, replace
+
 from gateway import jsontext
 from gateway.apis.base import BackendRequest
-from gateway.apis.chat.chunks import ChunkChoice, Counts, Delta, ToolCallDelta, decode_answer, read_chunk
+from gateway.apis.chat.chunks import (
+    ChunkChoice,
+    Counts,
+    Delta,
+    ToolCallDelta,
+    decode_answer,
+    decode_text_chunk,
+    read_chunk,
+)
 from gateway.apis.sse import DONE, Framing
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation import signature
@@ -28,6 +37,7 @@ _FAILED = re.compile(r"error|abort|cancel|fail|time_?out|insufficient|malformed|
 _CUT_OFF = re.compile(r"length|max_(?:output_)?tokens|context_window")
 _REFUSED = re.compile(r"content_filter|refusal|safety|sensitive|recitation|prohibited|blocklist|spii")
 
+_NO_COUNTS = Counts()
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
 _READ_OF_DELTA = frozenset({"role", "content", "refusal", "tool_calls", "function_call", *_REASONING_FIELDS})
 _READ_OF_CHOICE = frozenset({"index", "delta", "message", "finish_reason", "usage"})
@@ -50,7 +60,8 @@ class ChatDecoder:
         self._framing = Framing()
         self._events: list[Event] = []
         self._text: list[str] = []  # what one read brings leaves as one event
-        self._counts = Counts()
+        self._is_in_text = False
+        self._counts = _NO_COUNTS
         self._timings: Json = {}
         self._choice = 0
         self._ends: dict[int, End] = {}
@@ -72,9 +83,9 @@ class ChatDecoder:
 
     @property
     def usage(self) -> Usage:
-        counts = copy.copy(self._counts)
+        counts = self._counts
         if self._timings:
-            counts.add_timings(self._timings)
+            (counts := replace(counts)).add_timings(self._timings)
         return counts.read(self._profile.reasoning_counted_apart)
 
     def feed(self, data: bytes) -> None:
@@ -98,7 +109,15 @@ class ChatDecoder:
 
     def _read(self, payloads: list[bytes]) -> None:
         is_whole = self.is_whole
-        for payload in filter(None, map(bytes.strip, payloads)):
+        for payload in payloads:
+            if self._is_in_text:
+                try:
+                    self._text.append(decode_text_chunk(payload).choices[0].delta.content)
+                    continue
+                except (ValueError, RecursionError):
+                    self._is_in_text = False
+            if not (payload := payload.strip()):
+                continue
             if payload == DONE:
                 self.is_done = True
                 return
@@ -114,12 +133,17 @@ class ChatDecoder:
                 self._pass_choices(chunk.choices, payload)
             else:
                 self._read_choice(chunk.choices[0])
+            self._is_in_text = (
+                bool(self._text)
+                and self._choices == 1
+                and not (self._ends or self._finished or self._details)
+            )
 
     def _add_counts(self, counts: Counts) -> None:
         """The latest figures hold, but a later chunk may leave some out, or have them as 0."""
-        for name in counts.__struct_fields__:
-            if value := getattr(counts, name):
-                setattr(self._counts, name, value)
+        if self._counts != _NO_COUNTS:
+            counts = replace(self._counts, **{name: value for name, value in asdict(counts).items() if value})
+        self._counts = counts
 
     def _pass_choices(self, choices: list[ChunkChoice], payload: bytes) -> None:
         as_sent = decode_answer(payload, jsontext.ANY)["choices"]
@@ -243,9 +267,9 @@ class ChatDecoder:
         self._events.append(event)
 
     def _end_text(self) -> None:
-        if self._text:
-            self._events.append(Text("".join(self._text)))
-            self._text.clear()
+        if text := "".join(self._text):
+            self._events.append(Text(text))
+        self._text.clear()
 
 
 def _failure(message: str) -> BackendErrorResponse:

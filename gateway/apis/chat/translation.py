@@ -1,11 +1,11 @@
 """A Chat Completions client's conversation in the middle form, where the original cannot be sent."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 from marshmallow import fields
 from msgspec import Raw
+from msgspec.structs import replace
 
 from gateway import jsontext
 from gateway.apis import validation
@@ -56,7 +56,7 @@ def translate(request: Request) -> Request:
         message.get("name") and message["role"] in ("user", "assistant") for message in original["messages"]
     ):
         left_out.add("name")
-    return dataclasses.replace(
+    return replace(
         request,
         messages=turns,
         system=system,

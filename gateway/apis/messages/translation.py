@@ -1,11 +1,11 @@
 """What Anthropic's servers do to a Messages request before its model reads it, for other back ends."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any, TypedDict
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from gateway.apis import validation
 from gateway.apis.adjustments import value_at
@@ -80,7 +80,7 @@ def translate(request: Request) -> Request:
     left_out = request.original.untranslatable if request.original else frozenset()
     if refused := left_out & _REFUSED.keys():
         raise InvalidRequest(f"{min(refused)}: {_REFUSED[min(refused)]}")
-    request = dataclasses.replace(request, original=None, left_out=request.left_out | left_out)
+    request = replace(request, original=None, left_out=request.left_out | left_out)
     if directives := set(_directives(request.messages)):
         _follow(directives, request)
     return request

@@ -1,12 +1,12 @@
 """A Responses client's conversation in the middle form, where the original cannot be sent."""
 
-import dataclasses
 import mimetypes
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 
 from gateway import jsontext
 from gateway.apis.responses import reasoning, web_search
@@ -59,7 +59,7 @@ def translate(request: Request) -> Request:
             turns.append(Message(blocks := more, role))
     if not turns:  # a back end needs a turn to answer
         turns, system = [Message([TurnBlock("text", block.text or "") for block in system], "user")], []
-    return dataclasses.replace(
+    return replace(
         request,
         messages=turns,
         system=system,

@@ -1,9 +1,9 @@
 """Holds a model to `tool_choice`, and gets a forced call as structured output where a back end ignores it."""
 
-import dataclasses
 from collections.abc import Collection, Mapping
 
 from msgspec import Raw, Struct, json
+from msgspec.structs import replace
 
 from gateway import jsontext
 from gateway.apis import json_schema
@@ -53,7 +53,7 @@ def rewrite(request: Request) -> Request:
     left_out = request.left_out | {
         f"tool:{t.name or t.type}" for t in request.tools if not tools.is_callable(t)
     }
-    bare = dataclasses.replace(request, tools=(), tool_choice=None, left_out=left_out)
+    bare = replace(request, tools=(), tool_choice=None, left_out=left_out)
     if choices := forced(request):
         bare.messages = [*request.messages, Message(_instruction(choices), "user")]
         bare.output_schema, bare.stop_sequences = _schema(choices), ()
