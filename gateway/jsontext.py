@@ -96,7 +96,7 @@ def is_utf8(data: bytes) -> bool:
 
 def join(texts: Iterable[str | msgspec.Raw], separator: str) -> str | msgspec.Raw:
     """Texts as one string, less the empty ones. A `Raw` is a JSON string that has not been decoded."""
-    kept: list[Any] = [text for text in texts if text]
+    kept: list[Any] = [*filter(None, texts)]
     if len(kept) == 1:
         return kept[0]  # type: ignore[no-any-return]
     if all(isinstance(text, str) and (len(text) < 256 or text.isascii()) for text in kept):
@@ -109,7 +109,9 @@ def join(texts: Iterable[str | msgspec.Raw], separator: str) -> str | msgspec.Ra
 def compact(value: msgspec.Raw) -> str:
     """One spelling for a value, however it was spaced and escaped. Numbers are not touched."""
     text = msgspec.json.format(value, indent=-1)
-    if b"\\u" in text and len(text) < _SCAN_WINDOW and b"-0" not in text:
+    if text.find(b"\\u") < 0:
+        return text.decode(errors="replace")
+    if len(text) < _SCAN_WINDOW and b"-0" not in text:
         with contextlib.suppress(ValueError, RecursionError):
             # Several times quicker than string by string, and the same unless a key repeats.
             if (quick := encode(ANY.decode(text))).count(b":") == text.count(b":"):

@@ -5,6 +5,7 @@ coordination mechanism.
 """
 
 import functools
+import operator
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import starmap
@@ -43,7 +44,12 @@ _RUNNING_TOTALS = (
 _REQUEST_COLUMNS = (*Started.__struct_fields__, "user", "session")
 _CHARGE_COLUMNS = ("organisation", "created_at", "amount", "generation_id")
 _SUMMED = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens", "searches", "cost")
-_HOURLY_SUMS = [column.name for column in hourly.columns if not column.primary_key]
+_summed_of = operator.itemgetter(*_SUMMED)
+_HOURLY_SUMS = ("requests", "unpriced", "answered", "first_token_ms", "duration_ms", *_SUMMED)
+_HOURLY_GROUPS = {
+    table: [column.name for column in table.primary_key if column.name != "hour"]
+    for table in (hourly, hourly_by_session)
+}
 
 SELECT_TOTALS = select(*(organisations.c[name] for name in Totals.__struct_fields__))
 
@@ -65,8 +71,7 @@ class BatchPoster:
         self._add_holds, self._add_records = compiled(holds.insert()), compiled(usage.insert())
         self._add_charges = compiled(ledger.insert().inline(), _CHARGE_COLUMNS)
         self._add_sums = {
-            table: compiled(connection.database.upsert(table, adding=True))
-            for table in (hourly, hourly_by_session)
+            table: compiled(connection.database.upsert(table, adding=True)) for table in _HOURLY_GROUPS
         }
         self._save_holds = compiled(holds.update().where(holds.c.id == which), ["reserved", "tokens"])
         self._save_keys = compiled(keys.update().where(keys.c.id == which), _RUNNING_TOTALS)
@@ -111,8 +116,10 @@ class BatchPoster:
         self._add_records.for_each(cursor, rows)
         self._add_charges.for_each(cursor, [_charge(record, now) for record in charged])
         if rows or corrected:
+            shares: list[tuple[Row, Sequence[int]]] = [(row, _hourly_share(row)) for row in rows]
+            shares += [(row, [-n for n in _hourly_share(row)]) for row in map(asdict, corrected)]
             for table, add in self._add_sums.items():
-                add.for_each(cursor, _hourly_sums(table, rows, less=[asdict(r) for r in corrected]))
+                add.for_each(cursor, _hourly_sums(table, shares))
         self._save_holds.for_each(cursor, [asdict(hold) | {"which": id} for id, hold in running.items()])
         self._save_keys.for_each(cursor, [asdict(key) | {"which": key.id} for key in key_totals.values()])
         self._save_organisations.for_each(cursor, [asdict(each) | {"which": each.id} for each in locked])
@@ -155,24 +162,21 @@ def _charge(record: Record, now: int) -> Row:
     return dict(zip(_CHARGE_COLUMNS, (record.organisation, now, -record.cost, record.id), strict=True))
 
 
-@functools.cache
-def _groups_of(table: Table) -> list[str]:
-    return [column.name for column in table.primary_key if column.name != "hour"]
+def _hourly_share(record: Row) -> tuple[int, ...]:
+    """What one record adds to each of _HOURLY_SUMS."""
+    is_ok = record["outcome"] == "ok"
+    times = (record["first_token_ms"] or 0, record["duration_ms"] or 0) if is_ok else (0, 0)
+    return 1, not record["priced"], is_ok, *times, *_summed_of(record)
 
 
-def _hourly_sums(table: Table, records: list[Row], less: list[Row]) -> list[Row]:
-    groups = _groups_of(table)
-    sums: defaultdict[tuple[Any, ...], Row] = defaultdict(lambda: dict.fromkeys(_HOURLY_SUMS, 0))
-    for sign, signed in ((1, records), (-1, less)):
-        for record in signed:
-            hour = record["started_at"] // clock.HOUR * clock.HOUR
-            row = sums[hour, *(record[name] or "" for name in groups)]
-            row["requests"] += sign
-            row["unpriced"] += sign * (not record["priced"])
-            for name in _SUMMED:
-                row[name] += sign * record[name]
-            if record["outcome"] == "ok":
-                row["answered"] += sign
-                row["first_token_ms"] += sign * (record["first_token_ms"] or 0)
-                row["duration_ms"] += sign * (record["duration_ms"] or 0)
-    return [dict(zip(("hour", *groups), key, strict=True)) | row for key, row in sums.items()]
+def _hourly_sums(table: Table, shares: list[tuple[Row, Sequence[int]]]) -> list[Row]:
+    names = _HOURLY_GROUPS[table]
+    groups: defaultdict[tuple[Any, ...], list[Sequence[int]]] = defaultdict(list)
+    for record, share in shares:
+        hour = record["started_at"] // clock.HOUR * clock.HOUR
+        groups[hour, *[record[name] or "" for name in names]].append(share)
+    columns = "hour", *names, *_HOURLY_SUMS
+    return [
+        dict(zip(columns, (*group, *map(sum, zip(*added, strict=True))), strict=True))
+        for group, added in groups.items()
+    ]

@@ -1,7 +1,7 @@
 """Metric counters and counts of refusals, summed in the database so that any worker can report for all."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from sqlalchemy import Table, select
@@ -37,10 +37,14 @@ class _PendingSums:
         self._amounts: dict[tuple[Any, ...], float] = {}
         self._lock = quick_lock()
 
-    def add(self, key: tuple[Any, ...], amount: float) -> None:
+    def add(self, increments: Iterable[tuple[tuple[Any, ...], float]]) -> None:
         with self._lock:
-            if key in self._amounts or len(self._amounts) < _MOST_PENDING:
-                self._amounts[key] = self._amounts.get(key, 0) + amount
+            amounts = self._amounts
+            for key, amount in increments:
+                if key in amounts:
+                    amounts[key] += amount
+                elif len(amounts) < _MOST_PENDING:
+                    amounts[key] = amount
 
     def flush(self, lane: Lane) -> None:
         with self._lock:
@@ -50,8 +54,7 @@ class _PendingSums:
             try:
                 self._database.write(lambda c: c.execute(self._add, rows), sync=False, lane=lane)
             except Exception:
-                for key, amount in amounts.items():
-                    self.add(key, amount)
+                self.add(amounts.items())
                 raise
 
 
@@ -62,16 +65,15 @@ class Counters:
         self._refusals = _PendingSums(database, refusals, _refusal_row)
 
     def add(self, *increments: tuple[str, Labels, float]) -> None:
-        for name, labels, amount in increments:
-            self._metrics.add((name, labels), amount)
+        self._metrics.add([((name, labels), amount) for name, labels, amount in increments])
 
     def count_refusal(self, organisation: str | None, error: GatewayError) -> None:
         """For a request that leaves no record. `organisation` is the caller's, if the caller is known."""
         reason = _REASONS.get(type(error)) or error.type.removesuffix("_error")
         hour = clock.now() // clock.HOUR * clock.HOUR
         organisation = organisation or error.organisation or ""
-        self._refusals.add((hour, organisation, reason), 1)
-        self._metrics.add(("refusals", (organisation, reason, str(error.status))), 1)
+        self._refusals.add([((hour, organisation, reason), 1)])
+        self.add(("refusals", (organisation, reason, str(error.status)), 1))
 
     def flush(self, lane: Lane = Lane.METER) -> None:
         self._metrics.flush(lane)

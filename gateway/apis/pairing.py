@@ -1,7 +1,8 @@
 """Pairs tool calls with their results. Every back end refuses one without the other."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from gateway.apis.attachments import note
 from gateway.apis.base import BackendRequest
@@ -14,14 +15,14 @@ class Pairing:
 
     def __init__(self) -> None:
         self.calls: list[tuple[str, str]] = []  # the client's id of each, and the back end's
-        self._results: dict[str | None, deque[Block]] = {}  # by id, which may repeat
+        self._results: defaultdict[str | None, deque[Block]] = defaultdict(deque)  # by id, which may repeat
 
     def add_results(self, blocks: Iterable[Block], content: Content) -> list[Piece]:
         """Keeps the results among a user's blocks, and returns what the others say."""
         pieces: list[Piece] = []
         for block in blocks:
             if block.type == "tool_result":
-                self._results.setdefault(block.tool_use_id, deque()).append(block)
+                self._results[block.tool_use_id].append(block)
             else:
                 pieces += content.of_block(block)
         return pieces
@@ -35,11 +36,10 @@ class Pairing:
 
     def take_strays(self, content: Content) -> list[Piece]:
         """The results that are left, as a user would tell of them."""
-        results, self._results = self._results, {}
         pieces: list[Piece] = []
-        for strays in results.values():
-            for stray in strays:
-                pieces += ["[Result of an earlier tool call]", *content.of_result(stray)]
+        for stray in chain.from_iterable(self._results.values()):
+            pieces += ["[Result of an earlier tool call]", *content.of_result(stray)]
+        self._results.clear()
         return pieces
 
 

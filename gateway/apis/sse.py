@@ -11,6 +11,8 @@ from gateway.jsontext import LARGEST_BODY, MOST_ELEMENTS
 
 DONE = b"[DONE]"
 _NAMED_EVENT = re.compile(rb"\n\nevent: (?!error\n)[\w.]++\ndata: ")
+# What a read brings while a model writes: one event, of one line, with no half of a surrogate pair.
+_PLAIN_EVENT = re.compile(rb"(?:event: (?!error\n)[\w.]++\n)?data: ((?:[^\r\n\\]++|\\(?!u[dD]))*+)\n\n")
 _RETURN = ord("\r")  # as a number, which `in` finds several times faster
 _BACKSLASH = ord("\\")
 _SIGN_OF_TROUBLE = re.compile(
@@ -30,7 +32,7 @@ class Framing:
     def __init__(self) -> None:
         self.is_whole: bool | None = None  # by the first bytes, since content types are not reliable
         self._pending = bytearray()  # an unfinished event, or all of a whole reply
-        self._after_return = False
+        self._after_return = self._is_between_events = False
         self._half_pair = b""  # a chunk with a string that ends in half a surrogate pair
 
     @property
@@ -38,6 +40,13 @@ class Framing:
         return len(self._pending) + len(self._half_pair)
 
     def feed(self, data: bytes) -> list[bytes]:
+        if self._is_between_events and (event := _PLAIN_EVENT.fullmatch(data)):
+            return [event[1]]
+        chunks = self._split(data)
+        self._is_between_events = self.is_whole is False and not (self.buffered or self._after_return)
+        return chunks
+
+    def _split(self, data: bytes) -> list[bytes]:
         pending = self._pending
         if self.is_whole is None and not (data := self._detect(data)):
             return []

@@ -157,4 +157,4 @@ def is_object(value: Raw) -> bool:
 
 
 def _is(value: Raw, opening: int) -> bool:
-    return value not in _ABSENT and memoryview(value)[0] == opening
+    return len(value) > 0 and memoryview(value)[0] == opening

@@ -57,11 +57,9 @@ class Answer:
     def take(self) -> list[Event]:
         """Nothing until there is content, since another back end may yet be asked instead."""
         events = self._events
-        if not (self._size_taken or any(not isinstance(each, Annotation | Choice) for each in events)):
+        if not (events and (self._size_taken or _has_content(events))):
             return []
-        self._events = []
-        if events:
-            self._size_taken = max(self.output.size - self.output.held_size, 1)
+        self._events, self._size_taken = [], self.output.size - self.output.held_size or 1
         return events
 
     def abandon(self) -> None:
@@ -96,16 +94,20 @@ class Answer:
             self._apply_rules(self.decoder.take())
 
     def _apply_rules(self, events: list[Event]) -> None:
+        if not events:
+            return
         events = self.output.feed(events)
         if self.is_complete:
             return
-        start = 0
-        for at, event in enumerate(events if self._choices > 1 else ()):
-            if isinstance(event, Choice):
-                self._apply_to_choice(events[start:at])
-                self._select(event.index)
-                start = at + 1
-        self._apply_to_choice(events[start:] if start else events)
+        if self._choices > 1:
+            start = 0
+            for at, event in enumerate(events):
+                if isinstance(event, Choice):
+                    self._apply_to_choice(events[start:at])
+                    self._select(event.index)
+                    start = at + 1
+            events = events[start:]
+        self._apply_to_choice(events)
         if self.output.has_run_away:
             for choice in list(self._rules):
                 self._select(choice)
@@ -118,15 +120,22 @@ class Answer:
         self._choice = choice
 
     def _apply_to_choice(self, events: list[Event]) -> None:
+        for rule in self._rules.get(self._choice) or self._start_rules():
+            events = rule.feed(events)
         if self._choice in self._ended:
             return
-        if self._choice not in self._rules:
-            decoder = self.decoder  # not `self`, which would make a cycle
-            self._rules[self._choice] = self._new_rules(lambda: decoder.usage)
-        for rule in self._rules[self._choice]:
-            events = rule.feed(events)
         self._events += events
-        if events and isinstance(events[-1], End):
+        if events and type(events[-1]) is End:
             del self._rules[self._choice]
             self._ended.add(self._choice)
             self.is_complete = len(self._ended) >= self._choices
+
+    def _start_rules(self) -> list[Rule]:
+        if self._choice in self._ended:
+            return []
+        decoder = self.decoder  # not `self`, which would make a cycle
+        return self._rules.setdefault(self._choice, self._new_rules(lambda: decoder.usage))
+
+
+def _has_content(events: list[Event]) -> bool:
+    return not all(isinstance(each, Annotation | Choice) for each in events)

@@ -56,7 +56,8 @@ class Attempt:
         self._billing, self._may_release = billing, is_last_turn
         self._timeouts = self.target.backend.timeouts
         self._streams = request.stream and reply.is_stream  # a helper's answer is not for the client
-        self._held = 0
+        self._held = self._unweighed = 0
+        self._is_laborious = bool(request.output_schema)  # whether even a small read may bring much work
 
     def run(self) -> Step[list[Event]]:
         """Sends a stream's content on as it comes, and returns the events that are left."""
@@ -113,18 +114,24 @@ class Attempt:
         """Read what has arrived. Returns whether it had content: empty events do not end a silence."""
         if not (data := self._receiver.take()):
             return False
-        answer = self.answer
-        if len(data) + answer.decoder.buffered < _LARGE_READ and not self._request.output_schema:
-            has_content = answer.feed(data)
+        self._unweighed += len(data)
+        if self._unweighed < _LARGE_READ and not self._is_laborious:
+            has_content = self.answer.feed(data)
         else:
             with self._resources.computing(even_if_left=True):
-                has_content = answer.feed(data)
+                has_content = self.answer.feed(data)
+            self._weigh()
         if has_content and not self.first_token_at:
             self.first_token_at = time.monotonic()
+        return has_content
+
+    def _weigh(self) -> None:
+        """Hold memory for what has not gone to the client."""
+        answer, self._unweighed = self.answer, 0
+        self._is_laborious = bool(self._request.output_schema) or answer.size >= _LARGE_READ
         if not answer.is_complete and (steps := answer.size // _HOLD_STEP) != self._held:
             self._resources.hold("answer", (steps + 1) * _HOLD_STEP * COPIES if steps else 0)
             self._held = steps
-        return has_content
 
     def _finish(self) -> Step[None]:
         answer, task = self.answer, self._task

@@ -35,7 +35,7 @@ class OutputMeter:
         if self.has_run_away:
             return []
         for at, event in enumerate(events):
-            content = self._content(event)
+            content = event.text if type(event) is Text else self._content(event)
             self.size += len(content) + _EVENT_SIZE
             self.characters += len(content)
             self._uncounted.append(content)
@@ -49,8 +49,6 @@ class OutputMeter:
         return events
 
     def _content(self, event: Event) -> str:
-        if isinstance(event, Text):
-            return event.text
         if isinstance(event, Thinking):
             self.shown_thinking += len(event.text)
             return event.text

@@ -89,8 +89,8 @@ class Call:
     def _request(self, payload: bytes | None, timeout: float | None) -> Any:
         request = requests.PreparedRequest()
         request.method, request.url, request.body = "GET" if payload is None else "POST", self._url, payload
-        request.headers = requests.structures.CaseInsensitiveDict(self._headers)
-        request.prepare_content_length(payload)
+        length = {} if payload is None else {"Content-Length": str(len(payload))}
+        request.headers = {**self._headers, **length}  # type: ignore[assignment]
         token, began = socket_user.set(self), time.monotonic()
         try:
             timeouts: Any = self._connect_timeout, timeout

@@ -1,6 +1,5 @@
 """The views that take a conversation: one for each client API, and the token count."""
 
-import contextlib
 import itertools
 from collections.abc import Generator, Iterator
 from typing import Any
@@ -12,8 +11,17 @@ from gateway.apis.base import Inbound
 from gateway.errors import GatewayError, clear_frames
 from gateway.relay.reply import FINISHED
 from gateway.web import headers
-from gateway.web.upload import FlaskUpload, patience
-from gateway.web.views import DEFAULT_API, Client, View, app_state, error_response, success, with_key
+from gateway.web.upload import FlaskUpload, Patience
+from gateway.web.views import (
+    DEFAULT_API,
+    Client,
+    View,
+    app_state,
+    current_request,
+    error_response,
+    success,
+    with_key,
+)
 
 _UNBUFFERED = [("Cache-Control", "no-cache, no-transform"), ("X-Accel-Buffering", "no")]
 
@@ -21,17 +29,15 @@ _UNBUFFERED = [("Cache-Control", "no-cache, no-transform"), ("X-Accel-Buffering"
 class _StartedBody:
     """The server iterates it directly, and closes it however the request ends."""
 
-    def __init__(
-        self, first: bytes, rest: Generator[bytes, None, None], on_close: contextlib.ExitStack
-    ) -> None:
+    def __init__(self, first: bytes, rest: Generator[bytes, None, None], patience: Patience) -> None:
         self._parts = itertools.chain([first], rest)
-        self._rest, self._on_close = rest, on_close
+        self._rest, self._patience = rest, patience
 
     def __iter__(self) -> Iterator[bytes]:
         return self._parts
 
     def close(self) -> None:
-        with self._on_close:
+        with self._patience:
             self._rest.close()
 
 
@@ -45,7 +51,7 @@ def generation_view(api: Inbound) -> View:
     def generate(client: Client) -> Response:
         state, (info, caller) = app_state(), client
         timeout = state.settings.client_timeout
-        generation = state.relay.begin(info, caller, api, FlaskUpload(request, timeout))
+        generation = state.relay.begin(info, caller, api, FlaskUpload(current_request(), timeout))
         parts, reply = generation.run(), generation.reply
         try:
             first = next(parts)  # until there is something to send, a failure is still a real status
@@ -55,9 +61,8 @@ def generation_view(api: Inbound) -> View:
         more = [("Content-Length", str(len(first)))] if reply.state is FINISHED else []
         if reply.is_stream or reply.state is not FINISHED:
             more += _UNBUFFERED
-        (on_close := contextlib.ExitStack()).enter_context(patience(info.client, timeout))
         return _PlainResponse(
-            _StartedBody(first, parts, on_close),
+            _StartedBody(first, parts, Patience(info.client, timeout)),
             headers=headers.of_success(info, generation.summary()) + more,
             content_type="text/event-stream; charset=utf-8" if reply.is_stream else "application/json",
             direct_passthrough=True,

@@ -33,7 +33,7 @@ class FlaskUpload:
             request.max_content_length = LARGEST_BODY + 1  # for this request alone
         make_room(length or _PIECE)
         try:
-            with patience(request.environ.get("gunicorn.socket"), self._timeout):
+            with Patience(request.environ.get("gunicorn.socket"), self._timeout):
                 if length is not None and length <= _PIECE:
                     return request.get_data(cache=False)
                 with time_limit(self._timeout + (length or LARGEST_BODY) / _SLOWEST_UPLOAD):
@@ -53,19 +53,18 @@ class FlaskUpload:
             yield piece
 
 
-@contextlib.contextmanager
-def patience(client: socket.socket | None, seconds: float) -> Iterator[None]:
-    """Meanwhile, a client that stops sending or reading for so long is dropped."""
-    if client is None:
-        yield
-        return
-    before = client.gettimeout()
-    client.settimeout(seconds)
-    try:
-        yield
-    finally:
-        if client.fileno() >= 0:
-            client.settimeout(before)
+class Patience(contextlib.AbstractContextManager["Patience"]):
+    """From now until it is exited, a client that stops sending or reading for so long is dropped."""
+
+    def __init__(self, client: socket.socket | None, seconds: float) -> None:
+        self._client = client
+        if client:
+            self._before = client.gettimeout()
+            client.settimeout(seconds)
+
+    def __exit__(self, *_: object) -> None:
+        if self._client and self._client.fileno() >= 0:
+            self._client.settimeout(self._before)
 
 
 def _check_size(size: int) -> None:

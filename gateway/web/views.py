@@ -42,6 +42,12 @@ def app_state() -> AppState:
     return state
 
 
+def current_request() -> flask.Request:
+    """Without its proxy, through which each attribute costs several calls."""
+    request: flask.Request = flask.request._get_current_object()  # type: ignore[attr-defined]
+    return request
+
+
 def public(view: View, api: Inbound = DEFAULT_API) -> View:
     return _answering_errors(view, api, needs_key=False)
 
@@ -54,9 +60,10 @@ def with_key(view: View, api: Inbound = DEFAULT_API) -> View:
 def _answering_errors(view: View, api: Inbound, *, needs_key: bool) -> View:
     @functools.wraps(view)
     def serve(**arguments: str) -> Response:
-        environ, state, caller = flask.request.environ, app_state(), None
+        request, state, caller = current_request(), app_state(), None
+        environ = request.environ
         session, user = _header(environ, *_SESSION_HEADERS), _header(environ, "HTTP_X_GATEWAY_USER")
-        info = RequestInfo.now(flask.request.path, environ.get("gunicorn.socket"), session, user)
+        info = RequestInfo.now(request.path, environ.get("gunicorn.socket"), session, user)
         try:
             if not needs_key:
                 return view(**arguments)

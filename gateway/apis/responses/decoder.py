@@ -77,6 +77,7 @@ class ResponsesDecoder:
         self._items: list[_Progress] = []
         self._by_place: dict[int | str | None, _Progress] = {}  # by output_index, and by id
         self._part: tuple[_Progress, str, int] | None = None
+        self._last_delta: tuple[StreamEvent, _Progress] | None = None  # without its text
         self._counts, self._searches = Usage(), 0
         self._end = End("end_turn")
 
@@ -108,7 +109,12 @@ class ResponsesDecoder:
         return events
 
     def _read(self, payloads: list[bytes]) -> None:
-        for payload in filter(None, map(bytes.strip, payloads)):
+        for payload in payloads:
+            if (last := self._last_delta) and self._continues_text(last, payload):
+                continue
+            self._last_delta = None
+            if not (payload := payload.strip()):
+                continue
             if self.is_done or payload == DONE:
                 self.is_done = True
                 return
@@ -121,9 +127,24 @@ class ResponsesDecoder:
             if (kind := _TEXT_DELTAS.get(event.type)) and isinstance(event.delta, str):
                 item = self._item_of(event, "reasoning" if kind in _THOUGHTS else "message")
                 self._add_text(item, kind, event.summary_index or event.content_index, event.delta)
+                if event.delta:
+                    event.delta, self._last_delta = None, (event, item)
             elif event.type not in _REPEATS:
                 checkpoint()
                 self._read_event(event, payload)
+
+    def _continues_text(self, last: tuple[StreamEvent, _Progress], payload: bytes) -> bool:
+        """Most of a stream is events that differ from the one before only in their text."""
+        try:
+            event = wire.EVENT.decode(payload)
+        except (ValueError, RecursionError):
+            return False
+        text, event.delta = event.delta, None
+        if not (text and type(text) is str and event == last[0]):
+            return False
+        last[1].read += len(text)
+        self._pieces.append(text)
+        return True
 
     def _read_event(self, event: StreamEvent, payload: bytes) -> None:
         if (type := _CALL_DELTAS.get(event.type)) and isinstance(event.delta, str):

@@ -22,7 +22,7 @@ from gateway.web.console.links import here, link, redirect
 from gateway.web.console.logins import HostLogin, SecretLogin
 from gateway.web.console.signing import DRAFT, FORM, Signer, random_id
 from gateway.web.state import AppState
-from gateway.web.upload import patience
+from gateway.web.upload import Patience
 
 # A page is given the id that the operator's forms are bound to.
 PageView = Callable[[str], Response]
@@ -147,7 +147,7 @@ class Console:
             raise TooLarge(f"A form must state its length, and hold at most {_LARGEST_FORM // 1024} KiB.")
         request.max_content_length = _LARGEST_FORM  # for this request alone
         try:
-            with patience(request.environ.get("gunicorn.socket"), self.settings.client_timeout):
+            with Patience(request.environ.get("gunicorn.socket"), self.settings.client_timeout):
                 _ = request.form
         except (ClientDisconnected, OSError):
             raise InvalidRequest("The form did not arrive whole.") from None
