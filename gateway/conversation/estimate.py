@@ -33,6 +33,7 @@ BATCH_CHARACTERS = 32_768
 _MOST_RESPACED_BYTES = 2**20
 _SAMPLES, _SAMPLE_LENGTH = 32, 256
 _SAMPLED_FROM = 32_768  # characters
+_UNPARSED_ITEMS = msgspec.json.Decoder(list[Raw])
 _ESCAPES = re.compile(rb"\\u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*")
 
 # A number of tokens, a text, or a JSON value that the model reads as it is written.
@@ -61,7 +62,7 @@ def sample_prompt(body: Json, pieces_of: Callable[[Json], Iterable[PromptPiece]]
     They start at a random place, so that no prompt can be written to look small. If `turns` names the body's
     list of turns, only those in which a sample falls are looked into.
     """
-    items = body[turns] if turns and isinstance(body.get(turns), list) else []
+    items = _items(body.get(turns)) if turns else []
     fixed, texts = _split(pieces_of(body | {turns: []} if turns and items else body))
     sizes = [*map(len, texts), *map(len, map(jsontext.encode, items))]
     ends = list(itertools.accumulate(sizes, initial=0))
@@ -82,6 +83,12 @@ def sample_prompt(body: Json, pieces_of: Callable[[Json], Iterable[PromptPiece]]
             samples.append(_sample(own, (position - ends[at]) / size, _SAMPLE_LENGTH / size))
     text = b"".join(samples).decode(errors="ignore")
     return fixed + round((overhead + estimate_text(text) / _SAMPLE_LENGTH) * step)
+
+
+def _items(turns: object) -> list[Any]:
+    if isinstance(turns, Raw):
+        return jsontext.decode(turns, _UNPARSED_ITEMS)
+    return turns if isinstance(turns, list) else []
 
 
 def _sample(texts: list[str | Raw], start: float, share: float) -> bytes:
