@@ -17,6 +17,12 @@ END_OF_STREAM = b"0\r\n\r\n"
 Step = bytes | float  # something to write, or seconds to wait
 Script = Callable[[bytearray], Iterable[Step]]  # takes a request's body; ConnectionError makes it hang up
 
+_SEARCH_RESULTS = {  # as SearXNG sends them
+    "results": [
+        {"url": f"https://example.org/{n}", "title": f"Page {n}", "content": "An excerpt of the page. " * 12}
+        for n in range(10)
+    ]
+}
 _LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
 
 
@@ -55,6 +61,8 @@ class Backend:
                 body = await _read_body(reader, int(length[1]) if length else 0)
                 if head.startswith(b"POST /v1/chat/completions"):
                     await self._play(body, writer)
+                elif b"/search?" in head:
+                    writer.write(response(200, _SEARCH_RESULTS))
                 else:
                     writer.write(response(200, {"object": "list", "data": [{"id": "bench"}]}))
 

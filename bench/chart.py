@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bench.cost import Cost
-from bench.gateways import OURS
+from bench.gateways import OURS, OURS_PLAIN
 from bench.peers import Costs
 from bench.table import figure
 
@@ -14,6 +14,7 @@ _INK, _OUR_BAR, _PEER_BAR = "#747d88", "#2f81f7", "#9aa4af"
 
 
 def draw(costs: Costs) -> str:
+    costs = {name: {g: c for g, c in each.items() if g != OURS_PLAIN} for name, each in costs.items()}
     panel_height = _ROW_HEIGHT * (2 + max(map(len, costs.values())))
     width, height = 2 * _PANEL_WIDTH, _TOP + panel_height * ((len(costs) + 1) // 2) - _ROW_HEIGHT // 2
     lines = [

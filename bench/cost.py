@@ -30,7 +30,7 @@ async def measure(
         answered = len(await _keep_sending(client, workload, workload.clients, seconds))
         calls, cpu = backend.calls - calls_before, gateway.cpu_seconds() - cpu_before
         alone = await _keep_sending(client, workload, 1, seconds / 4)
-    if calls != (0 if workload.path == COUNT else answered):
+    if calls != (0 if workload.path == COUNT else answered * workload.calls):
         raise WrongAnswer(f"{answered} answers came from {calls} calls to the back end")
     return Cost(1000 * cpu / answered, 1000 * statistics.median(alone))
 

@@ -3,14 +3,14 @@
 import contextlib
 import itertools
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pytest
 
 from bench import pdfs
 from bench.answers import Answer
-from bench.backend import Backend
+from bench.backend import Backend, Step
 from bench.client import CHAT, COUNT
 from bench.conversations import conversation, document, in_chat_dialect, prose, text, tokens, with_blocks
 from bench.cost import measure
@@ -32,14 +32,14 @@ class Case:
 
 def tool_replies(rng: random.Random) -> Iterator[Case]:
     """Unstreamed tool calls"""
-    request = conversation(rng, tools=1)
+    request = conversation(rng, tools=1, max_tokens=32_000)
     yield Case("1 short call", Workload(request, _calling(rng, 1, 10), clients=8))
-    yield Case("20 calls of 10 kB", Workload(request, _calling(rng, 20, 2000), clients=8))
+    yield Case("10 calls of 10 kB", Workload(request, _calling(rng, 10, 2000), clients=8))
 
 
 def tool_streams(rng: random.Random) -> Iterator[Case]:
     """Streamed tool arguments"""
-    request = conversation(rng, tools=1, stream=True)
+    request = conversation(rng, tools=1, stream=True, max_tokens=32_000)
     yield Case("1 short call", Workload(request, _calling(rng, 1, 10), clients=8))
     yield Case("100 kB, 8 characters a chunk", Workload(request, _calling(rng, 1, 20_000), clients=2))
 
@@ -47,7 +47,9 @@ def tool_streams(rng: random.Random) -> Iterator[Case]:
 def stop_sequences(rng: random.Random) -> Iterator[Case]:
     """Stop sequences"""
     for count, length in ((1, 300), (50, 5000)):
-        plain = Workload(conversation(rng, stream=True), Answer(tokens(rng, length)), clients=8)
+        plain = Workload(
+            conversation(rng, stream=True, max_tokens=32_000), Answer(tokens(rng, length)), clients=8
+        )
         # Each starts as the answer's text often does, so that text is held back, but none occurs.
         stops = [f"{prose(rng, 2)}§{number}" for number in range(count)]
         stopping = replace(plain, request=plain.request | {"stop_sequences": stops})
@@ -101,11 +103,28 @@ def credit(rng: random.Random) -> Iterator[Case]:
 
 
 def chat(rng: random.Random) -> Iterator[Case]:
-    """Chat dialect"""
+    """A Chat Completions client"""
     for (name, workload), stream in itertools.product(_small_and_agent(rng), (False, True)):
         plain = replace(workload, request=workload.request | {"stream": stream})
         in_chat = replace(plain, request=in_chat_dialect(plain.request), path=CHAT)
         yield Case(f"{name}, {'streamed' if stream else 'unstreamed'}", in_chat, plain)
+
+
+class _Searching(Workload):
+    def script(self, body: bytearray) -> Iterable[Step]:
+        if b"An excerpt of the page." in body:
+            return super().script(body)
+        return [Answer([], [("web_search", {"query": "high water in Oslo"})]).whole()]
+
+
+def search(rng: random.Random) -> Iterator[Case]:
+    """One web search"""
+    for name, workload in _small_and_agent(rng):
+        plain = replace(workload, request=workload.request | {"stream": False})
+        tools = [*plain.request.get("tools", ()), {"type": "web_search_20250305", "name": "web_search"}]
+        yield Case(
+            name, _Searching(plain.request | {"tools": tools}, plain.answer, plain.clients, calls=2), plain
+        )
 
 
 def postgres(rng: random.Random) -> Iterator[Case]:
@@ -129,7 +148,7 @@ PARTS = {
     each.__name__: each
     for each in (
         *(tool_replies, tool_streams, stop_sequences, count_tokens, pdf),
-        *(masking, credit, chat, postgres, workers),
+        *(masking, credit, chat, search, postgres, workers),
     )
 }
 

@@ -20,6 +20,7 @@ from gateway.config import load_settings
 from tests.support.server import BACKEND_KEY, GUNICORN, KEY, Server, eventually, free_port
 
 OURS = "messages-gateway"
+OURS_PLAIN = "unmasked, no token limit"
 PEERS = Path(os.environ.get("PEERS") or Path.home() / ".cache/gateway-peers")
 CORES = sorted(os.sched_getaffinity(0))
 GATEWAY_CORE, DRIVER_CORE = CORES[0], CORES[-1]
@@ -31,7 +32,8 @@ _PINNED = ["taskset", "--cpu-list", str(GATEWAY_CORE)]
 # Limits are counted and checked as always, but too high to refuse anything.
 _OUR_SETTINGS = """
 limits = {{ concurrency = 10_000, requests_per_minute = 10_000_000 }}
-backends.own = {{ url = "{url}", key = "{key}" }}
+search = {{ url = "{url}" }}
+backends.own = {{ url = "{url}", key = "{key}", mask = {mask} }}
 backends.hosted = {{ url = "{url}", key = "{key}", mask = true }}
 models.bench = {{ backends = "own", price = {{ input = 1, output = 2 }} }}
 models.masked = {{ backends = "hosted", price = {{ input = 1, output = 2 }} }}
@@ -50,10 +52,14 @@ _LITELLM_OFFLINE = (
 )
 
 
-def ours(folder: Path, url: str, **variables: object) -> Server:
+def ours(folder: Path, url: str, own_is_masked: bool = False, **variables: object) -> Server:
     settings = folder / "gateway.toml"
-    settings.write_text(_OUR_SETTINGS.format(url=url, key=BACKEND_KEY))
+    settings.write_text(_OUR_SETTINGS.format(url=url, key=BACKEND_KEY, mask=json.dumps(own_is_masked)))
     return Server(folder, [*_PINNED, *GUNICORN], GATEWAY_CONFIG=settings, **variables)
+
+
+def ours_with_everything_on(folder: Path, url: str) -> Server:
+    return ours(folder, url, own_is_masked=True, GATEWAY_TOKENS_PER_MINUTE=10**11)
 
 
 def _litellm(folder: Path, url: str) -> Server:
@@ -115,7 +121,9 @@ def installed_peers() -> list[Peer]:
 
 
 def contenders() -> dict[str, Start]:
-    return {OURS: ours} | {peer.name: peer.start for peer in installed_peers()}
+    return {OURS: ours_with_everything_on, OURS_PLAIN: ours} | {
+        peer.name: peer.start for peer in installed_peers()
+    }
 
 
 class Running:

@@ -1,4 +1,4 @@
-"""How long an operator waits for the CLI and the console, with few records and with many."""
+"""How long an operator waits for the CLI, the console and the admin API, with few records and with many."""
 
 import functools
 import random
@@ -34,6 +34,9 @@ _PAGES = {
     "/admin/requests": "team-",
     "/admin/organisations": "team-7",
     "/admin/organisation?name=team-7": "key_",
+    "/admin/api/organisations": "team-7",
+    "/admin/api/usage?by=key": "key_",
+    "/admin/api/records?organisation=team-7": "team-7",
 }
 
 
@@ -59,7 +62,8 @@ def _time_pages(gateway: Running) -> Iterator[float]:
     with requests.Session() as browser:
 
         def read(page: str) -> str:
-            response = browser.get(gateway.url + page, timeout=PATIENCE)
+            secret = {"Authorization": f"Bearer {_SECRET}"} if page.startswith("/admin/api/") else {}
+            response = browser.get(gateway.url + page, headers=secret, timeout=PATIENCE)
             response.raise_for_status()
             return response.text
 

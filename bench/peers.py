@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from bench.backend import Backend
 from bench.cost import Cost, measure
-from bench.gateways import OURS, contenders, running
+from bench.gateways import OURS, OURS_PLAIN, contenders, running
 from bench.table import figure, table
 from bench.workloads import WORKLOADS
 
@@ -28,7 +28,7 @@ def tables(costs: Costs) -> Iterator[str]:
     ratios = [
         [f"{peer} ÷ {OURS}", *(f"{figure(a / b)}×" for a, b in zip(cpu[peer], cpu[OURS], strict=True))]
         for peer in gateways
-        if peer != OURS
+        if peer not in (OURS, OURS_PLAIN)
     ]
     yield table(["CPU per request, ms", *costs], [*([name, *row] for name, row in cpu.items()), *ratios])
     alone = ([gateway, *(each[gateway].alone_ms for each in costs.values())] for gateway in gateways)

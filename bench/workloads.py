@@ -2,8 +2,9 @@
 
 import functools
 import random
+import string
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from msgspec import json
 
@@ -12,6 +13,8 @@ from bench.backend import Step, response
 from bench.client import MESSAGES, Client
 from bench.conversations import LAST_WORDS, Body, conversation, image, tokens, with_blocks
 from bench.replies import Reply
+
+_LETTERS = string.ascii_lowercase.encode()
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Workload:
     path: str = MESSAGES
     proof: str = LAST_WORDS  # what must reach the back end, or it refuses
     fresh_request: Callable[[], Body] | None = None  # where no two requests may be the same
+    varied: bytes = LAST_WORDS.encode()  # wherever this stands, each request has another word after it
+    calls: int = 1  # to the back end, for one request
 
     @functools.cached_property
     def body(self) -> bytes:
@@ -35,6 +40,8 @@ class Workload:
 
     async def send(self, client: Client) -> Reply:
         body = json.encode(self.fresh_request()) if self.fresh_request else self.body
+        if self.varied:
+            body = body.replace(self.varied, self.varied + bytes(random.choices(_LETTERS, k=6)))
         return await client.expect(self.path, body, self.answer)
 
     @functools.cached_property
@@ -50,6 +57,11 @@ def agent(rng: random.Random) -> Workload:
     return Workload(conversation(rng, turns=60, tools=24, stream=True), Answer(tokens(rng, 300)), clients=8)
 
 
+def fresh(rng: random.Random) -> Workload:
+    """An agent's request that is new throughout."""
+    return replace(agent(rng), varied=b'"text":"')
+
+
 def huge(rng: random.Random) -> Workload:
     request = with_blocks(conversation(rng, turns=600, tools=120), image(rng, 3_000_000))
     return Workload(request, Answer(tokens(rng, 30)), clients=2)
@@ -60,5 +72,5 @@ def paced(rng: random.Random, count: int = 100, gap: float = 0.02) -> Workload:
 
 
 WORKLOADS: dict[str, Callable[[random.Random], Workload]] = {
-    workload.__name__: workload for workload in (small, agent, huge, paced)
+    workload.__name__: workload for workload in (small, agent, fresh, huge, paced)
 }

@@ -1,12 +1,14 @@
 """Whatever clients and back ends do, one worker stays under 400 MiB."""
 
 import json
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
 
+from gateway import jsontext
 from tests.support.backend import Answers, Says, call, chunk, refuses
 from tests.support.server import KEY, events_of, eventually
 from tests.support.translation import message_in, user
@@ -125,3 +127,10 @@ def test_empty_deltas_do_not_end_a_silence(serve, backend, empty):
     backend.script = Says("Hel", *[chunk(empty), Pause()] * 200, "lo")
     *_, last = events_of(serve(GATEWAY_SILENCE_TIMEOUT=0.5).post(stream=True))
     assert last["error"] == {"type": "timeout_error", "message": "The back end fell silent."}
+
+
+@pytest.mark.parametrize("unit", [b"{},", b"[0],", b"0," + b" " * 5], ids=len)
+def test_no_rhythm_of_values_slips_past_the_count(unit):
+    random.seed(1)
+    body = b"[%b0]" % (unit * 1_300_000)
+    assert all(jsontext.count_elements(body) > jsontext.MOST_ELEMENTS for _ in range(12))
