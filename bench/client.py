@@ -77,9 +77,8 @@ class Client:
     async def expect(self, path: str, body: bytes, answer: Answer) -> Reply:
         reply = await self.ask(path, body)
         if not reply.says(answer):
-            raise WrongAnswer(
-                f"{self._url}{path}: {reply.status} {reply.error or (reply.text[-300:], reply.calls[:1])!r:.600}"
-            )
+            said = reply.error or reply.text[-300:] or str(reply.calls)[:300]
+            raise WrongAnswer(f"{self._url}{path}: {reply.status} {said}")
         return reply
 
     async def send_by_hand(

@@ -29,7 +29,7 @@ _HALF_PAIR = re.compile(
 _STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 _NOT_PUNCTUATION = bytes(set(range(256)) - set(b"{[,:"))
 _SCAN_WINDOW = 256 * 1024
-_SAMPLE, _STRATUM_BITS = 128, 13  # 128 bytes of every 8 KiB
+_SAMPLE, _STRATUM = 128, 8192  # so many bytes are looked at, of every so many
 
 
 class BadJson(ValueError):
@@ -66,8 +66,8 @@ def _replacement_character(_: re.Match[bytes]) -> bytes:
 def count_elements(data: bytes) -> int:
     """About how many keys and values the JSON has, without parsing it. Exact near MOST_ELEMENTS."""
     # Each sample has its own random place, so that no body can be written to dodge them.
-    starts = [at + random.getrandbits(_STRATUM_BITS) for at in range(0, len(data), 2**_STRATUM_BITS)]
-    roughly = _punctuation(b"".join([data[at : at + _SAMPLE] for at in starts])) * 2**_STRATUM_BITS // _SAMPLE
+    starts = [at + int(random.random() * _STRATUM) for at in range(0, len(data), _STRATUM)]
+    roughly = _punctuation(b"".join([data[at : at + _SAMPLE] for at in starts])) * _STRATUM // _SAMPLE
     if roughly < MOST_ELEMENTS // 16:
         return roughly
     count, in_string, escaping = 0, False, False

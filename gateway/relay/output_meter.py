@@ -53,7 +53,8 @@ class OutputMeter:
             self.shown_thinking += len(event.text)
             return event.text
         if isinstance(event, CallFragment):
-            opaque = len(jsontext.encode([event.id, event.state, event.native]))
+            carried = event.id, event.state, event.native
+            opaque = len(jsontext.encode(carried)) if any(carried) else 0
             self.size += opaque
             self.held_size += len(event.name) + len(event.arguments) + opaque + _EVENT_SIZE
             last, self._last_arguments = self._last_arguments, event.arguments
