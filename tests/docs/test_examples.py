@@ -53,6 +53,7 @@ PRINTS = {
     "docs/claude-code.md": ("Hello.", 1),
     "docs/cli.md": ("Hello.", 2),
     "docs/codex.md": ("Hello.", 1),
+    "docs/masking.md": ("X-Gateway-Masked: email=1", 1),
     "docs/search.md": ("14:05", 1),
 }
 # The running gateway's settings that a page takes its reader's shell to have.
@@ -89,6 +90,7 @@ def model_server():
 def running_gateway(model_server, _shared_search, tmp_path_factory):
     """For the pages that do not start one themselves."""
     variables = {"GATEWAY_BACKEND_URL": model_server.url, "GATEWAY_SEARCH_URL": _shared_search.url}
+    variables["GATEWAY_BACKEND_MASK"] = "1"  # as a hosted one would be
     with Server(tmp_path_factory.mktemp("manual"), **variables | SECRETS).running() as server:
         yield server
 
