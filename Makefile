@@ -3,6 +3,7 @@ BIN := .venv/bin
 PROJECT := pyproject.toml requirements.txt
 # Between them, these use every library.
 LOWEST_TESTS := $(addprefix tests/,config documents privacy accounts/test_storage.py accounts/test_limits.py \
+	apis/test_structured_output.py relay/test_routing_by_need.py web/test_attribution.py \
 	cli/test_accounts.py relay/test_transport.py web/test_messages.py web/test_console.py web/test_metrics.py \
 	web/test_openapi.py $(addprefix deploy/test_,connections.py gunicorn.py reload.py shutdown.py start.py))
 
