@@ -54,7 +54,7 @@ def test_the_generation_id_names_the_reply_the_record_and_the_log_line(gateway, 
     assert "private question" not in gateway.log
 
 
-@pytest.mark.parametrize(("asked", "sent"), [(7, 7), (7.0, 7), (10**30, 32_768), (0, 1), (None, None)])
+@pytest.mark.parametrize(("asked", "sent"), [(7, 7), (7.0, 7), (10**30, 32_768), (0, None), (None, None)])
 def test_max_tokens(gateway, backend, asked, sent):
     assert gateway.post(max_tokens=asked).ok
     assert backend.sent.get("max_tokens") == sent
