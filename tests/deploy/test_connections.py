@@ -133,7 +133,8 @@ def test_memory_returns_to_the_system_after_large_requests(serve, backend):
     before = worker.memory_info().rss
     for size in (24, 16, 20, 12, 16):
         assert server.post(messages=[{"role": "user", "content": "word " * (size * MIB // 5)}]).ok
-    eventually(lambda: worker.memory_info().rss - before < 20 * MIB, 5)
+    # An allocator left to itself keeps over 40 MiB. The small reads of gunicorn 23 leave up to about 20.
+    eventually(lambda: worker.memory_info().rss - before < 30 * MIB, 5)
 
 
 def test_tls_connections_have_the_same_limits(serve, connect, tmp_path):
