@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from gateway.privacy.engine import compile_latin1
-from gateway.privacy.rule import Rule, Span, label_pattern
+from gateway.privacy.rule import MaskingRule, Span, label_pattern
 
 _FORMATS = (
     r"sk-(?:gw|ant|proj|svcacct|admin|or)-[\w-]{20,}",  # this gateway, Anthropic, OpenAI, OpenRouter
@@ -36,12 +36,14 @@ def _has_both_cases(candidate: str) -> bool:
     return candidate not in (candidate.lower(), candidate.upper())
 
 
-def _key(pattern: str, is_valid: Callable[[str], bool] = bool, labels: str = "", sign: str = "") -> Rule:
+def _key(
+    pattern: str, is_valid: Callable[[str], bool] = bool, labels: str = "", sign: str = ""
+) -> MaskingRule:
     def candidates(text: str) -> Iterator[Span]:
         return (match.span() for match in compile_latin1(pattern).finditer(text.encode("latin-1", "replace")))
 
     # As a sign, a long run of base64 would multiply the states of RE2's automaton. Its label is sign enough.
-    return Rule(
+    return MaskingRule(
         "api_key",
         label_pattern(labels) if labels else sign or pattern,
         candidates,

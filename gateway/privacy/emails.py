@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gateway.privacy.rule import Rule, Span
+from gateway.privacy.rule import MaskingRule, Span
 
 # Scripts that put spaces between words: Latin, Greek, Cyrillic, Armenian, Hebrew, Arabic and India's.
 _ALPHABETS = "A-Za-zÀ-ÖØ-öø-ɏ\u0300-\u036fΆ-ՖԱ-ևא-תؠ-٩\u0900-\u0963\u0966-\u0dffḀ-ỿ"
@@ -67,4 +67,4 @@ def _lengths(candidate: str) -> Iterator[int]:
 
 _WIDE_OR = r"[^\x00-\x7f]|"
 _SIGN = rf"(?:{_WIDE_OR}[\w.+-]){_AT}(?:{_WIDE_OR}[\w.-])+\.(?:[^\x00-\x7f]|[A-Za-z]{{2}})"
-RULES = (Rule("email", _SIGN, _candidates, _fits, _is_address, lengths=_lengths),)
+RULES = (MaskingRule("email", _SIGN, _candidates, _fits, _is_address, lengths=_lengths),)

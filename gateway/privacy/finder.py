@@ -11,7 +11,7 @@ from gateway.concurrency.fairness import checkpoint
 from gateway.privacy import assignments, credentials, folding, placeholders, private_keys, tables
 from gateway.privacy.known import KnownValues
 from gateway.privacy.memo import Memo
-from gateway.privacy.rule import Rule, Span
+from gateway.privacy.rule import MaskingRule, Span
 from gateway.privacy.rulebook import Rulebook
 
 # Long text is read in windows, so that no step takes long and no large copy is made.
@@ -29,10 +29,10 @@ _JSON_NUMBER = re.compile(r'(?:(?<=":)|(?<=": ))[1-9]\d*(?=(?:\.0)?\s*[,}])')
 LOOKALIKE = ""  # in place of a kind: text that could be taken for a placeholder's tag
 
 # Start, end, kind, whether it is counted, and what it teaches: its rule, or True if its place gave it away.
-_Match = tuple[int, int, str, bool, Rule | bool]
+_Match = tuple[int, int, str, bool, MaskingRule | bool]
 
 
-class Finding(NamedTuple):
+class Occurrence(NamedTuple):
     start: int
     end: int
     kind: str
@@ -96,7 +96,7 @@ class Finder:
                         return True
         return False
 
-    def find(self, pieces: Iterable[str]) -> Iterator[Finding]:
+    def find(self, pieces: Iterable[str]) -> Iterator[Occurrence]:
         """Yield the findings in a text, in order. They do not overlap, and none holds a line break."""
         covered = 0
         for offset, window, start, end in _windows(pieces):
@@ -112,7 +112,7 @@ class Finder:
                         first = covered - offset
                     covered, value = last + offset, window[first:last]
                     is_number = value.isdigit() and bool(_JSON_NUMBER.match(window, first))
-                    yield Finding(first + offset, covered, kind, value, counted, is_number)
+                    yield Occurrence(first + offset, covered, kind, value, counted, is_number)
         self._tables.end_text()
 
     def _recall_or_read(self, window: str, start: int, end: int) -> Sequence[_Match]:
@@ -169,7 +169,7 @@ class Finder:
 
     def _read_nearby(
         self, written: str, quoted: str, text: str, signs: Collection[str], taken: set[int]
-    ) -> Iterator[tuple[int, int, str, Rule | bool]]:
+    ) -> Iterator[tuple[int, int, str, MaskingRule | bool]]:
         """`taken` holds the starts of what has been found already."""
         for rule in self._rulebook.rules:
             if rule.sign in signs and (not rule.labels or rule.labels in signs):
@@ -187,9 +187,9 @@ class Finder:
         for first, last, kind in self._known.find(written, text, taken):
             yield first, last, kind, False
 
-    def _learn(self, value: str, kind: str, source: Rule | bool) -> bool:
+    def _learn(self, value: str, kind: str, source: MaskingRule | bool) -> bool:
         """Remember a value, so that it is found again anywhere. Return whether it can be masked at all."""
-        if isinstance(source, Rule):
+        if isinstance(source, MaskingRule):
             essence, seen = (
                 source.essence(value if value.isascii() else folding.narrow(value)),
                 self._seen[kind],
@@ -217,7 +217,7 @@ class Finder:
                 for number, line in enumerate(_LINE.finditer(text, *match.span())):
                     yield *line.span(), kind, number == 0, False
 
-    def _apply(self, rule: Rule, text: str, taken: set[int]) -> Iterator[Span]:
+    def _apply(self, rule: MaskingRule, text: str, taken: set[int]) -> Iterator[Span]:
         seen, position = self._seen[rule.kind], 0
         invalid: set[str] = set()
         for number, (start, end) in enumerate(rule.candidates(text)):
@@ -243,7 +243,7 @@ class Finder:
                 if not depends_on_place:
                     invalid.add(candidate)
 
-    def _passes_check(self, rule: Rule, value: str) -> bool:
+    def _passes_check(self, rule: MaskingRule, value: str) -> bool:
         if rule.is_slow:
             if not self._slow_checks:
                 return True

@@ -11,7 +11,7 @@ from dataclasses import replace
 from gateway.privacy import checks
 from gateway.privacy.engine import compile_latin1
 from gateway.privacy.folding import ESCAPE
-from gateway.privacy.rule import Rule, Span
+from gateway.privacy.rule import MaskingRule, Span
 
 _TELEPHONE = (
     "phone|telephone|cellphone|tel|mobile|fax|whatsapp|msisdn|telefone?|teléfono|telefono|téléphone|fone"
@@ -61,7 +61,7 @@ def _group_by_group(candidate: str) -> Iterator[int]:
 
 def _form(
     kind: str, shape: str, is_valid: Callable[[str], bool] = bool, labels: str = "", guard: str = ""
-) -> Rule:
+) -> MaskingRule:
     """`guard` is a look-around, which RE2 does not have."""
     sign = rf"(?:^|\D|{ESCAPE})(?:{shape})(?:\D|$)"
 
@@ -78,12 +78,12 @@ def _form(
                     yield match.span(1)
 
     is_slow = is_valid in checks.SLOW
-    return Rule(
+    return MaskingRule(
         kind, sign, candidates, _stands_alone, is_valid, labels, essence=checks.digits, is_slow=is_slow
     )
 
 
-def _open_ended(rule: Rule) -> Rule:
+def _open_ended(rule: MaskingRule) -> MaskingRule:
     return replace(rule, lengths=_group_by_group)
 
 

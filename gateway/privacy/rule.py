@@ -29,7 +29,7 @@ _OTHER_SUBJECT = r"""(?![ _-]?(?i:id|uuid|count|time|timestamp|duration)(?![a-z]
 
 
 @dataclass(frozen=True)
-class Rule:
+class MaskingRule:
     kind: str
     # RE2. It matches any text that holds a candidate, also as that text is written inside JSON.
     sign: str

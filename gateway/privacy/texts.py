@@ -8,7 +8,7 @@ from itertools import chain
 import msgspec
 
 from gateway.errors import TooLarge
-from gateway.privacy.finder import LOOKALIKE, WINDOW, Finder, Finding, slices
+from gateway.privacy.finder import LOOKALIKE, WINDOW, Finder, Occurrence, slices
 from gateway.privacy.json_strings import JsonReader, is_json, string_of
 from gateway.privacy.placeholders import Placeholders
 
@@ -130,7 +130,7 @@ class Texts:
         masked += data[position:]
         return masked
 
-    def _replacement(self, finding: Finding) -> str:
+    def _replacement(self, finding: Occurrence) -> str:
         _, _, kind, value, counted, is_number = finding
         if kind == LOOKALIKE:
             if (protected := self._placeholders.protect(value)) != value:
