@@ -30,6 +30,6 @@ def _return_freed_memory() -> None:
     """Once glibc has seen a large block freed, it keeps blocks of up to 32 MiB, in a heap for each thread."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 2 * 2**20)  # above an agent's request, whose blocks are worth reusing
-        mallopt(_M_TRIM_THRESHOLD, 8 * 2**20)
+        mallopt(_M_MMAP_THRESHOLD, 10 * 2**20)  # above a long history, whose blocks are worth reusing
+        mallopt(_M_TRIM_THRESHOLD, 40 * 2**20)
         mallopt(_M_ARENA_MAX, 1)
