@@ -109,7 +109,7 @@ class FakeBackend:
         self.routes = {}  # other POST paths, each with a script
         self.pages = {}  # GET paths, each with an Answers or a function that returns one
         self.seen = []  # every POST
-        self.hung_up = threading.Event()  # the gateway closed an answer that was waiting for an Event
+        self.hung_up = threading.Event()  # the gateway closed a stream before its end
 
     @property
     def bodies(self):
@@ -197,11 +197,16 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("content-type", "text/event-stream")
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()
-        for step in says.events(with_usage):
-            if isinstance(step, threading.Event):
-                self._wait_for(step)
-            else:
-                self.wfile.write(b"%x\r\n%b\r\n" % (len(step), step))
+        hung_up = self.backend.hung_up
+        try:
+            for step in says.events(with_usage):
+                if isinstance(step, threading.Event):
+                    self._wait_for(step)
+                else:
+                    self.wfile.write(b"%x\r\n%b\r\n" % (len(step), step))
+        except ConnectionError:
+            hung_up.set()
+            raise
         if says.end == "cut":
             raise ConnectionError
         self.wfile.write(b"0\r\n\r\n")
