@@ -152,7 +152,7 @@ def test_thinking_tokens(stream):
     ],
 )
 def test_the_clients_cap_holds_when_the_back_end_got_a_higher_one(cap, says, blocks, reason, stream):
-    request = parse(max_tokens=cap, stream=stream)
+    request = parse(max_tokens=cap, stream=stream, cache_control={"type": "ephemeral"})
     message = message_in(answered(request, prompt_for(request, max_tokens=16), says.events()))
     assert (summary(message), message["stop_reason"], message["usage"]["output_tokens"]) == (
         blocks,
