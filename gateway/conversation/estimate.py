@@ -31,7 +31,7 @@ _MOST_FILE_PAGES = 100
 
 BATCH_CHARACTERS = 32_768
 _MOST_RESPACED_BYTES = 2**20
-_SAMPLES, _SAMPLE_LENGTH = 64, 128
+_SAMPLES, _SAMPLE_LENGTH = 48, 160
 _SAMPLED_FROM = 32_768  # characters
 _UNPARSED_ITEMS = msgspec.json.Decoder(list[Raw])
 _ESCAPES = re.compile(rb"\\u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*")

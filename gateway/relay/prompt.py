@@ -59,7 +59,7 @@ class Prompt:
         return self._tokens
 
     def rough_tokens(self) -> int:
-        """A quick estimate, within a few percent of `tokens`."""
+        """A quick estimate, which is `tokens` on average."""
         if self._rough_tokens is None:
             # An image's short URL can be many tokens, so no turn may be skipped if there is one.
             sent, api = self.sent, self.api

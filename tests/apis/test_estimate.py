@@ -210,11 +210,12 @@ def test_samples_of_a_long_prompt_come_close_to_the_whole(escaped):
 def test_samples_of_many_turns_come_close_to_the_whole(api, repeats):
     random.seed(2)
     outbound = APIS[api].outbound
-    texts = [text * n or text[:20] for _, text in SAMPLES.values() for n in repeats] * 40
+    texts = [text * n or text[:20] for _, text in SAMPLES.values() for n in repeats] * 20
     random.shuffle(texts)
     body = {outbound.LAYOUT.conversation: [{"role": "user", "content": text} for text in texts]}
-    sampled = estimate.sample_prompt(body, outbound.prompt_pieces, outbound.LAYOUT.conversation)
-    assert sampled == pytest.approx(estimate.count_prompt(outbound.prompt_pieces(body)), rel=0.2)
+    turns = outbound.LAYOUT.conversation
+    sampled = sum(estimate.sample_prompt(body, outbound.prompt_pieces, turns) for _ in range(20)) / 20
+    assert sampled == pytest.approx(estimate.count_prompt(outbound.prompt_pieces(body)), rel=0.06)
 
 
 WORDS = st.sampled_from(
