@@ -6,6 +6,7 @@ import gevent.socket
 import gevent.ssl
 import pytest
 from gunicorn.arbiter import Arbiter
+from gunicorn.config import Config
 from gunicorn.http import wsgi
 from gunicorn.http.unreader import SocketUnreader
 from gunicorn.workers.base_async import AsyncWorker
@@ -28,6 +29,9 @@ def test_each_override_has_the_parameters_of_gunicorns_method():
     [
         pytest.param(AsyncWorker.handle, "with self.timeout_ctx():", id="heads are read in timeout_ctx"),
         pytest.param(AsyncWorker.handle, "except StopIteration", id="StopIteration closes a connection"),
+        pytest.param(
+            Config.__getattr__, "self.settings[name].get()", id="settings are read as a last resort"
+        ),
         pytest.param(SocketUnreader.chunk, ".recv(", id="all reading is by recv"),
         pytest.param(wsgi.Response.should_close, "req.should_close()", id="a request can force a close"),
         pytest.param(Arbiter.manage_workers, ".age", id="surplus workers are stopped by age"),
