@@ -11,6 +11,7 @@ import urllib3
 
 from gateway.errors import BackendErrorResponse, BackendFailed, BackendSilent, Unreachable, clear_frames
 from gateway.jsontext import LARGEST_BODY
+from gateway.transport import chunks
 from gateway.transport.adapter import Adapter, socket_user
 
 _READ_SIZE = 65_536
@@ -49,8 +50,8 @@ class Call:
         """The body, each piece as soon as it has arrived."""
         response = self._response
         try:
-            if response.chunked:
-                yield from response.read_chunked(_READ_SIZE, decode_content=True)
+            if response.chunked and response.supports_chunked_reads():
+                yield from chunks.arriving(response, _READ_SIZE)
             else:  # `read` would wait for a full piece
                 while piece := response.read1(_READ_SIZE, decode_content=True):
                     yield piece
