@@ -179,7 +179,7 @@ def _large_shapes(rng: random.Random) -> Iterator[tuple[str, Body]]:
     yield "One long text", long_text
     yield "An agent's history", conversation(rng, turns, tools=24)
     yield "99,999 messages", base | {"messages": pair * 49_999 + base["messages"]}  # 100,000 are allowed
-    yield f"{filling(word):,} blocks", with_blocks(base, *[word] * filling(word))
+    yield "230,000 blocks", with_blocks(base, *[word] * 230_000)  # near the limit on keys and values
     yield "One long text, masked", long_text | {"model": "masked"}
     yield "An agent's history, masked", conversation(rng, turns, tools=24, model="masked")
 

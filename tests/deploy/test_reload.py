@@ -71,11 +71,13 @@ def test_a_stream_outlasts_the_grace_and_an_idle_connection_gets_its_next_answer
     [old] = server.worker_pids
     stream = HeldStream(server, backend)
     backend.script = Says("Hello.")
-    with requests.Session() as idle:
+    with requests.Session() as idle, requests.Session() as probe:
         idle.get(f"{server.url}/readyz")
+        probe.get(f"{server.url}/readyz")
         rewrite(server, settings("large"))
         server.process.send_signal(signal.SIGHUP)
-        eventually(lambda: served_model(server) == "large")
+        # The old worker accepts connections for a moment after the new one has begun to.
+        eventually(lambda: probe.get(f"{server.url}/readyz").headers["connection"] == "close", 60)
 
         [new] = set(server.worker_pids) - {old}
         os.kill(new, signal.SIGKILL)  # the retiring worker must not count as its replacement
