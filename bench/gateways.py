@@ -36,6 +36,7 @@ search = {{ url = "{url}" }}
 backends.own = {{ url = "{url}", key = "{key}", mask = {mask} }}
 backends.hosted = {{ url = "{url}", key = "{key}", mask = true }}
 models.bench = {{ backends = "own", price = {{ input = 1, output = 2 }} }}
+models.endless = {{ backends = "own", max_output = 1_000_000_000 }}
 models.masked = {{ backends = "hosted", price = {{ input = 1, output = 2 }} }}
 """
 _SWITCHYARD_ROUTES = """

@@ -104,7 +104,8 @@ async def stalled_client(backend: Backend, rng: random.Random, seconds: float) -
         Client(gateway.url) as client,
     ):
         backend.script, idle, began = flood, gateway.memory_mib(), time.monotonic()
-        reader, writer = await client.send_by_hand(MESSAGES, json.encode(conversation(rng, stream=True)))
+        request = conversation(rng, stream=True, model="endless", max_tokens=10**9)  # or the answer is cut
+        reader, writer = await client.send_by_hand(MESSAGES, json.encode(request))
         (worker,), address = gateway.master.children(), writer.get_extra_info("sockname")
 
         async def until_dropped() -> float | str:

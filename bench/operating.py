@@ -27,7 +27,7 @@ _COMMANDS = {
     "usage list --csv": "team-7",
 }
 _PAGES = {
-    "/admin": "team-",
+    "/admin": "Overview",  # a short history may have nothing in its last day
     "/admin?period=30d": "team-",
     "/admin/spending?period=30d&by=key": "team-",
     "/admin/spending?period=30d&by=session": "team-",
