@@ -8,12 +8,11 @@ from msgspec import Raw, Struct
 from gateway import jsontext
 from gateway.apis import hidden_errors
 from gateway.apis.sse import is_keep_alive
+from gateway.apis.token_counts import TokenDetails, first_count, usage_of
 from gateway.conversation.usage import Usage
 from gateway.errors import BackendErrorResponse, BackendFailed
 
 T = TypeVar("T")
-
-_MOST_TOKENS = 2**31 - 1
 
 
 class Function(Struct, gc=False):
@@ -86,12 +85,6 @@ class ChunkChoice(Struct, gc=False):
     usage: "Counts | None" = None  # Moonshot's place for it
 
 
-class _Details(Struct, gc=False):
-    cache_write_tokens: float | None = None
-    cached_tokens: float | None = None
-    reasoning_tokens: float | None = None
-
-
 class Counts(Struct, gc=False):
     prompt_tokens: float | None = None
     completion_tokens: float | None = None
@@ -104,18 +97,21 @@ class Counts(Struct, gc=False):
     reasoning_tokens: float | None = None
     input_tokens: float | None = None
     output_tokens: float | None = None
-    input_tokens_details: _Details | None = None
-    prompt_tokens_details: _Details | None = None
-    completion_tokens_details: _Details | None = None
+    input_tokens_details: TokenDetails | None = None
+    prompt_tokens_details: TokenDetails | None = None
+    completion_tokens_details: TokenDetails | None = None
 
     def read(self, reasoning_counted_apart: bool) -> Usage:
-        of_prompt = self.prompt_tokens_details or self.input_tokens_details or _Details()
-        of_output = self.completion_tokens_details or _Details()
-        prompt = _count(self.prompt_tokens, self.input_tokens)
-        output, total = _count(self.completion_tokens, self.output_tokens), _count(self.total_tokens)
-        reasoning = _count(of_output.reasoning_tokens, self.reasoning_tokens)
-        written = _count(of_prompt.cache_write_tokens, self.cache_creation_input_tokens)
-        cached = _count(
+        of_prompt = self.prompt_tokens_details or self.input_tokens_details or TokenDetails()
+        of_output = self.completion_tokens_details or TokenDetails()
+        prompt = first_count(self.prompt_tokens, self.input_tokens)
+        output, total = (
+            first_count(self.completion_tokens, self.output_tokens),
+            first_count(self.total_tokens),
+        )
+        reasoning = first_count(of_output.reasoning_tokens, self.reasoning_tokens)
+        written = first_count(of_prompt.cache_write_tokens, self.cache_creation_input_tokens)
+        cached = first_count(
             of_prompt.cached_tokens,
             self.prompt_cache_hit_tokens,
             self.cached_tokens,
@@ -124,33 +120,19 @@ class Counts(Struct, gc=False):
         )
         if reasoning_counted_apart or total - prompt == output + reasoning:
             output = max(output, total - prompt)
-        if _count(self.cache_read_input_tokens) + written > prompt:  # counted apart, as Anthropic does
+        if first_count(self.cache_read_input_tokens) + written > prompt:  # counted apart, as Anthropic does
             prompt += cached + written
-        cached = min(cached, prompt)
-        written = min(written, prompt - cached)
-        return Usage(
-            prompt - cached - written,
-            cached,
-            written,
-            output_tokens=output,
-            reasoning_tokens=min(reasoning, output),
-        )
+        return usage_of(prompt, cached, written, output, reasoning)
 
     def add_timings(self, timings: dict[str, Any]) -> None:
-        cached, read, written = (_count(timings.get(name)) for name in ("cache_n", "prompt_n", "predicted_n"))
+        cached, read, written = (
+            first_count(timings.get(name)) for name in ("cache_n", "prompt_n", "predicted_n")
+        )
         self.num_cached_tokens = self.num_cached_tokens or cached
         self.input_tokens, self.output_tokens = (
             self.input_tokens or cached + read,
             self.output_tokens or written,
         )
-
-
-def _count(*told: Any) -> int:
-    """The first of these that is a count."""
-    for number in told:
-        if number and isinstance(number, int | float) and number > 0:
-            return min(int(number), _MOST_TOKENS)
-    return 0
 
 
 class _Groq(Struct, gc=False):

@@ -7,12 +7,12 @@ from msgspec import Raw, Struct
 
 from gateway import jsontext
 from gateway.apis.refusals import error_body
+from gateway.apis.token_counts import TokenDetails, first_count, usage_of
 from gateway.conversation.usage import Usage
 from gateway.errors import BackendErrorResponse, BackendFailed
 
 T = TypeVar("T")
 
-_MOST_TOKENS = 2**31 - 1
 # An error inside a 200 has only its code to say whose fault it is.
 _STATUSES = {"rate_limit_exceeded": 429, "insufficient_quota": 402, "context_length_exceeded": 400}
 _REQUESTS_FAULT = ("invalid_", "image_", "unsupported_", "empty_image", "failed_to_download", "bio_policy")
@@ -50,35 +50,17 @@ class OutputItem(Struct, gc=False):
     status: Any = None
 
 
-class _TokenDetails(Struct, gc=False):
-    cached_tokens: float | None = None
-    cache_write_tokens: float | None = None
-    reasoning_tokens: float | None = None
-
-
 class TokenCounts(Struct, gc=False):
     input_tokens: float | None = None
     output_tokens: float | None = None
-    input_tokens_details: _TokenDetails | None = None
-    output_tokens_details: _TokenDetails | None = None
+    input_tokens_details: TokenDetails | None = None
+    output_tokens_details: TokenDetails | None = None
 
     def read(self) -> Usage:
-        of_input = self.input_tokens_details or _TokenDetails()
-        of_output = self.output_tokens_details or _TokenDetails()
+        of_input = self.input_tokens_details or TokenDetails()
+        of_output = self.output_tokens_details or TokenDetails()
         told = self.input_tokens, of_input.cached_tokens, of_input.cache_write_tokens
-        prompt, cached, written, output, reasoning = [
-            min(int(n), _MOST_TOKENS) if n and n > 0 else 0
-            for n in (*told, self.output_tokens, of_output.reasoning_tokens)
-        ]
-        cached = min(cached, prompt)
-        written = min(written, prompt - cached)
-        return Usage(
-            prompt - cached - written,
-            cached,
-            written,
-            output_tokens=output,
-            reasoning_tokens=min(reasoning, output),
-        )
+        return usage_of(*map(first_count, (*told, self.output_tokens, of_output.reasoning_tokens)))
 
 
 class WholeResponse(Struct, gc=False):
