@@ -21,6 +21,8 @@ encode = msgspec.json.Encoder().encode
 
 # Fractions stay as they were written: a float would round them.
 ANY: msgspec.json.Decoder[Any] = msgspec.json.Decoder(float_hook=msgspec.Raw)
+FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
 _UNPARSED = msgspec.json.Decoder(msgspec.Raw)
 
 _HALF_PAIR = re.compile(

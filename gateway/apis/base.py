@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 from gateway.apis import adjustments
+from gateway.apis.prefix_cache import CachingReader
 from gateway.apis.refusals.diagnosis import Diagnosis, RefusalContext
 from gateway.config import Backend, Model, Profile
 from gateway.conversation.blocks import Tool
@@ -40,7 +41,9 @@ class Writer(Protocol):
 class Inbound(Protocol):
     PATH: str
 
-    def parse(self, body: bytes, headers: Mapping[str, str]) -> Request: ...
+    def parse(
+        self, body: bytes, headers: Mapping[str, str], cache: CachingReader | None = None
+    ) -> Request: ...
 
     def translate(self, request: Request) -> Request:
         """The request with its whole conversation, for when the original cannot be passed through."""
@@ -91,6 +94,10 @@ class BackendRequest:
     unread_pdfs: list[str] = field(default_factory=list)  # to be read, before encoding again
     unseen_images: list[str] = field(default_factory=list)  # likewise, to be described
     tools: Mapping[str, Tool] = field(default_factory=dict)  # by the back end's name for each
+    referenced_tools: list[str] = field(default_factory=list)  # deferred ones that the turns have loaded
+    call_ids: dict[str, str] = field(
+        default_factory=dict
+    )  # the client's by the back end's, if it needs them unique
     images: int = 0
     images_dropped: int = 0
     has_stop_sequences: bool = False  # whether the back end matches them

@@ -29,7 +29,6 @@ Piece = str | Raw | Image | Pdf  # a Raw is text that has not been decoded
 class Content:
     def __init__(self, sent: BackendRequest) -> None:
         self._sent = sent
-        self.referenced_tools: list[str] = []
 
     def system_texts(self, content: str | Sequence[Block] | None) -> list[str]:
         if content and not isinstance(content, str):
@@ -72,7 +71,7 @@ class Content:
                 yield f"[Search result: {block.title or ''} {source}]"
                 yield from self.pieces(block.content)
             case "tool_reference" if block.tool_name:
-                self.referenced_tools.append(block.tool_name)
+                self._sent.referenced_tools.append(block.tool_name)
                 yield f"The tool {backend_name(block.tool_name)} is now available."
             case "thinking" | "redacted_thinking" | "fallback":
                 pass

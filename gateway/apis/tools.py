@@ -2,12 +2,14 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 
 from msgspec import Raw
 
 from gateway import jsontext
 from gateway.apis import json_schema
 from gateway.apis.base import BackendRequest
+from gateway.cached_list import recall_list
 from gateway.concurrency.fairness import checkpoint
 from gateway.config import Profile
 from gateway.conversation import tools
@@ -18,6 +20,10 @@ from gateway.jsontext import Json
 
 _CHOICES = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+Define = Callable[
+    [str, Tool, Profile], Json
+]  # a tool, under the back end's name for it, as its API defines one
 
 
 def backend_name(name: str) -> str:
@@ -40,7 +46,7 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def offer(request: Request, referenced: list[str], sent: BackendRequest) -> dict[str, Tool]:
+def offer(request: Request, sent: BackendRequest) -> dict[str, Tool]:
     """The tools to send, by the back end's name for each. Loaded ones come last, to keep the prefix."""
     choice = request.tool_choice or ToolChoice()
     # Anthropic's own search tool would load deferred tools. Here nothing can, so none is deferred.
@@ -54,23 +60,27 @@ def offer(request: Request, referenced: list[str], sent: BackendRequest) -> dict
             (deferred if tool.defer_loading and not loads_all else ready)[tool.name] = tool
         else:
             sent.left_out.add(f"tool:{tool.name or tool.type}")
-    ready |= {name: deferred[name] for name in [*referenced, choice.name] if name and name in deferred}
+    ready |= {
+        name: deferred[name] for name in [*sent.referenced_tools, choice.name] if name and name in deferred
+    }
     if choice.type == "tool" and request.tools and all(tool.name != choice.name for tool in request.tools):
         raise InvalidRequest(f"tool_choice.name: there is no tool named {choice.name!r} in tools.")
     sent.tools = {backend_name(name): tool for name, tool in ready.items()}
     return sent.tools
 
 
-def offer_functions(
-    request: Request, referenced: list[str], sent: BackendRequest
-) -> tuple[list[Json], str | None]:
-    """For OpenAI's two APIs: the functions, and the one that `tool_choice` must name.
+def definitions(request: Request, offered: dict[str, Tool], profile: Profile, define: Define) -> list[Json]:
+    def compute() -> list[Json]:
+        return [define(name, tool, profile) for name, tool in offered.items()]
 
-    Sets the fields of the body that the two have in common.
-    """
+    return recall_list(request.tools, "definitions", (define, profile, [*offered.items()]), compute)
+
+
+def offer_functions(request: Request, sent: BackendRequest, define: Define) -> str | None:
+    """Sets the fields that OpenAI's two APIs have in common. Returns the function that must be named."""
     choice, profile, named = request.tool_choice or ToolChoice(), sent.options.backend.profile, None
-    if not (offered := offer(request, referenced, sent)):
-        return [], None
+    if not (offered := offer(request, sent)):
+        return None
     if request.tool_choice:
         sent.body["tool_choice"] = _CHOICES[choice.type]
     if choice.disable_parallel_tool_use:
@@ -80,7 +90,8 @@ def offer_functions(
             offered = {name: offered[name]}
         else:
             named = name
-    return [as_function(name, tool, profile) for name, tool in offered.items()], named
+    sent.body["tools"] = definitions(request, offered, profile, define)
+    return named
 
 
 def as_function(name: str, tool: Tool, profile: Profile) -> Json:

@@ -1,5 +1,6 @@
 """Messages, blocks and tools. msgspec checks them while it parses them, in one pass."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -120,6 +121,9 @@ class Tool(Struct, gc=False):
         if self.input_examples:
             self.input_examples = self.input_examples.copy()
 
+
+SystemAndTurns = tuple[Sequence[Block], Sequence[Message]]
+NO_TURNS: SystemAndTurns = (), ()
 
 _CONTENT: msgspec.json.Decoder[Any] = msgspec.json.Decoder(list[Block] | None)
 

@@ -5,13 +5,14 @@ import functools
 import itertools
 import random
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, AnyStr
 
 import msgspec
 from msgspec import Raw
 
 from gateway import jsontext
+from gateway.cached_list import CachedList, recall, resume
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.text_tokens import estimate_text
 from gateway.jsontext import Json
@@ -33,7 +34,6 @@ BATCH_CHARACTERS = 32_768
 _MOST_RESPACED_BYTES = 2**20
 _SAMPLES, _SAMPLE_LENGTH = 48, 160
 _SAMPLED_FROM = 32_768  # characters
-_UNPARSED_ITEMS = msgspec.json.Decoder(list[Raw])
 _ESCAPES = re.compile(rb"\\u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*")
 
 # A number of tokens, a text, or a JSON value that the model reads as it is written.
@@ -56,13 +56,36 @@ def count_prompt(pieces: Iterable[PromptPiece], count_text: Callable[[str], int]
     return fixed + sum(map(count_text, _batches(map(_decoded, texts))))
 
 
+def count_resuming(
+    body: Json, pieces_of: Callable[[Json], Iterable[PromptPiece]], turns: str, preamble: Sequence[str]
+) -> int | None:
+    """Like `count_prompt`, but it reads only what is new. None unless the conversation is a cached one."""
+    if not isinstance(items := body[turns], CachedList):
+        return None
+
+    def tokens_of(name: str, value: Any) -> int:
+        return count_prompt(pieces_of({turns: [], name: value})) - REPLY_OPENING_TOKENS
+
+    def recalled(name: str, value: Any) -> int:
+        return recall(items, ("tokens", name), jsontext.encode(value), lambda: tokens_of(name, value))
+
+    # The first item is counted apart. It may be a system prompt with the time of day in it.
+    tokens, at = resume(
+        items, "tokens", 0, lambda sum, start, end: sum + tokens_of(turns, items[start:end]), first=1
+    )
+    tokens += recalled(turns, items[:1]) if items.settled else tokens_of(turns, items[:1])
+    tokens += sum(recalled(name, body[name]) for name in preamble if name in body)
+    rest = {name: value for name, value in body.items() if name not in preamble}
+    return tokens + sample_prompt(rest | {turns: items[at:]}, pieces_of, None)
+
+
 def sample_prompt(body: Json, pieces_of: Callable[[Json], Iterable[PromptPiece]], turns: str | None) -> int:
     """Like `count_prompt`, but of a long prompt it reads only evenly spaced samples.
 
     They start at a random place, so that no prompt can be written to look small. If `turns` names the body's
     list of turns, only those in which a sample falls are looked into.
     """
-    items = _items(body.get(turns)) if turns else []
+    items = body[turns] if turns and isinstance(body.get(turns), list) else []
     fixed, texts = _split(pieces_of(body | {turns: []} if turns and items else body))
     sizes = [*map(len, texts), *map(len, map(jsontext.encode, items))]
     ends = list(itertools.accumulate(sizes, initial=0))
@@ -83,12 +106,6 @@ def sample_prompt(body: Json, pieces_of: Callable[[Json], Iterable[PromptPiece]]
             samples.append(_sample(own, (position - ends[at]) / size, _SAMPLE_LENGTH / size))
     text = b"".join(samples).decode(errors="ignore")
     return fixed + round((overhead + estimate_text(text) / _SAMPLE_LENGTH) * step)
-
-
-def _items(turns: object) -> list[Any]:
-    if isinstance(turns, Raw):
-        return jsontext.decode(turns, _UNPARSED_ITEMS)
-    return turns if isinstance(turns, list) else []
 
 
 def _sample(texts: list[str | Raw], start: float, share: float) -> bytes:

@@ -20,6 +20,7 @@ class Original(Struct):
     body: Any  # as that API's own package keeps it
     headers: Mapping[str, str] = {}
     untranslatable: frozenset[str] = frozenset()  # its fields that no other API has
+    fields: Mapping[str, Raw] | None = None  # the body's, if they have been split already
 
 
 class Ending(Struct, frozen=True):
@@ -67,5 +68,5 @@ class Request(Struct):
         """Free the conversation, also in every copy that shares it, once it cannot be sent again."""
         self.messages.clear()
         if self.original:
-            self.original.body = None
+            self.original.body = self.original.fields = None
         self.system = None

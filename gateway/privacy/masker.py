@@ -1,16 +1,19 @@
 """Mask a request, given the layout of its wire format."""
 
+import hashlib
 import hmac
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
+from itertools import zip_longest
 from types import MappingProxyType
 from typing import Any
 
 import msgspec
 
 from gateway import jsontext
+from gateway.cached_list import resume
 from gateway.concurrency.fairness import checkpoint
 from gateway.privacy.engine import compile_text
 from gateway.privacy.finder import WINDOW, Finder, slices
@@ -35,6 +38,7 @@ from gateway.privacy.texts import Texts
 
 _BATCH = 16  # items that are recognised by one digest
 _LARGEST_DIGESTED = 256 * 1024  # a larger item is mostly an image, which is quicker to step over
+_MOST_KEYS = 1024  # organisations whose key is kept derived
 _FEW_LESSONS = 2000  # an item that teaches more is a table, which is dear to read twice
 
 
@@ -47,7 +51,7 @@ class Masker:
         for kind in off:
             if kind not in KINDS and kind not in patterns:
                 raise ValueError(f"unknown kind {kind!r}; the kinds are {', '.join(KINDS)}")
-        self._secret = secret
+        self._key_of = lru_cache(_MOST_KEYS)(partial(_key_of, secret))
         self._off = frozenset(off)
         self._custom = {name: _compile_custom(name, pattern) for name, pattern in patterns.items()}
         self._rulebook: Rulebook | None = None
@@ -56,8 +60,11 @@ class Masker:
     def begin(self, organisation: str) -> "Masking":
         if self._rulebook is None:  # two threads may both build it, which does no harm
             self._rulebook = Rulebook(self._off, self._custom)
-        key = hmac.digest(self._secret, f"placeholders for {organisation}".encode(), "sha256")
-        return Masking(self._rulebook, key, self._memo)
+        return Masking(self._rulebook, self._key_of(organisation), self._memo)
+
+
+def _key_of(secret: bytes, organisation: str) -> bytes:
+    return hmac.digest(secret, f"placeholders for {organisation}".encode(), "sha256")
 
 
 def _compile_custom(name: str, pattern: str) -> Any:
@@ -124,29 +131,33 @@ class Masking:
             return self._batch([value], holds, layout, name)[0]
 
         def in_batches() -> list[Any]:
-            batches = (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
-            return [item for batch in batches for item in self._batch(batch, holds, layout, name)]
+            masked = []
+            for start, digest in zip_longest(range(0, len(items), _BATCH), _settled_digests(items)):
+                masked += self._batch(items[start : start + _BATCH], holds, layout, name, digest)
+            return masked
 
         return in_batches() if name == layout.conversation else self._looking_back(in_batches)
 
-    def _batch(self, items: list[Any], holds: Shape, layout: Layout, name: str) -> list[Any]:
+    def _batch(
+        self, items: list[Any], holds: Shape, layout: Layout, name: str, digest: bytes | None = None
+    ) -> list[Any]:
         """Mask a list in place. Most items hold nothing, which their bytes show without a walk."""
         checkpoint()
-        encoded = list(map(_digestible, items))
-        digest = self._finder.digest(b"\0".join(encoded)), layout, name
-        if (eventful := self._memo.get(digest)) is not None:
+        encoded = [] if digest else list(map(_digestible, items))
+        key = self._finder.digest(digest or _digest(encoded)), layout, name
+        if (eventful := self._memo.get(key)) is not None:
             for index in eventful:
                 items[index] = self._item(items[index], holds)
             return items
         eventful = ()
-        for index, data in enumerate(encoded):
+        for index, data in enumerate(encoded or map(_digestible, items)):
             if not (data and self._finder.can_skip_json(data)):
                 before = self._progress()
                 masked = self._item(items[index], holds)
                 if not data or self._progress() != before:
                     items[index] = masked
                     eventful += (index,)
-        self._memo.put(digest, eventful)
+        self._memo.put(key, eventful)
         return items
 
     def _progress(self) -> object:
@@ -251,6 +262,25 @@ def _digestible(item: Any) -> bytes:
     except (UnicodeEncodeError, RecursionError):
         return b""
     return encoded if len(encoded) <= _LARGEST_DIGESTED else b""
+
+
+def _digest(encoded: Iterable[bytes]) -> bytes:
+    return hashlib.sha256(b"\0".join(encoded)).digest()
+
+
+def _settled_digests(items: list[Any]) -> tuple[bytes, ...]:
+    """Of the batches that came in an earlier request too."""
+
+    def advance(digests: tuple[bytes, ...], start: int, end: int) -> tuple[bytes, ...]:
+        for at in range(start, end, _BATCH):
+            checkpoint()
+            digests += (_digest(map(_digestible, items[at : at + _BATCH])),)
+        return digests
+
+    none: tuple[bytes, ...] = ()
+    return resume(
+        items, "digests", none, advance, may_end=lambda end: end % _BATCH == 0 or end == len(items)
+    )[0]
 
 
 def _is_list(value: Any) -> bool:

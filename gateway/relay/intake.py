@@ -89,7 +89,9 @@ class Resources:
                 raise TooLarge(f"The body has more than {MOST_ELEMENTS:,} keys and values.")
             self.hold("elements", elements * BYTES_PER_ELEMENT)
             checkpoint()
-            return api.parse(body, upload.headers)
+            return api.parse(
+                body, upload.headers, self._budget.cache_reader(self.organisation, api.PATH, body)
+            )
 
     def close(self) -> None:
         self.connection.close()

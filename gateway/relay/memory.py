@@ -1,7 +1,10 @@
 """The memory that a worker's requests may hold together."""
 
+import ctypes
+import platform
 from collections import Counter
 
+from gateway.apis.prefix_cache import CachingReader, PrefixCache
 from gateway.concurrency import quick_lock
 from gateway.errors import GatewayError, RateLimited, Unavailable
 
@@ -13,6 +16,10 @@ BYTES_PER_ELEMENT = 100
 _HELD_PER_FREE = 8
 _LARGEST_SHARE = 0.8  # of one request
 
+# The prefix cache lives in what the requests leave free, and gives way to them.
+_FREE_PER_CACHED = 3
+_WORTH_RETURNING = 8 * 2**20
+
 
 class MemoryBudget:
     def __init__(self, size: int) -> None:
@@ -20,6 +27,7 @@ class MemoryBudget:
         self._size = self._free = size
         self._held: Counter[str] = Counter()
         self._lock = quick_lock()
+        self._prefixes = PrefixCache(size // _FREE_PER_CACHED)
 
     def change(self, organisation: str, by: int) -> bool:
         """Take more, if there is room, or give some back."""
@@ -31,7 +39,12 @@ class MemoryBudget:
             self._held[organisation] = held
             if not held:
                 del self._held[organisation]
-            return True
+        if by > 0 and self._prefixes.shrink(self._free // _FREE_PER_CACHED) > _WORTH_RETURNING:
+            _return_freed_memory()
+        return True
+
+    def cache_reader(self, organisation: str, api: str, body: bytes) -> CachingReader | None:
+        return self._prefixes.reader(organisation, api, body, self._free // _FREE_PER_CACHED)
 
     def refusal(self, organisation: str) -> GatewayError:
         headers = {"retry-after": "2"}
@@ -41,3 +54,9 @@ class MemoryBudget:
         return Unavailable(
             "The gateway has no room for so large a request now. Try again shortly.", headers=headers
         )
+
+
+def _return_freed_memory() -> None:
+    """glibc maps a large body afresh, and would keep the small blocks that were freed for it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -8,7 +8,7 @@ from gateway import jsontext
 from gateway.apis import APIS, adjustments
 from gateway.apis.base import BackendRequest, EncodeOptions, Outbound
 from gateway.config import Model, Settings
-from gateway.conversation.estimate import PromptPiece, count_prompt, sample_prompt
+from gateway.conversation.estimate import PromptPiece, count_prompt, count_resuming, sample_prompt
 from gateway.conversation.request import Request
 from gateway.documents import PdfTexts, UnreadablePdf
 from gateway.errors import InvalidRequest, SettingsError, TooLarge
@@ -61,11 +61,15 @@ class Prompt:
     def rough_tokens(self) -> int:
         """A quick estimate, which is `tokens` on average."""
         if self._rough_tokens is None:
-            # An image's short URL can be many tokens, so no turn may be skipped if there is one.
             sent, api = self.sent, self.api
-            turns = None if sent.images else api.LAYOUT.conversation
+            turns, preamble = api.LAYOUT.conversation, api.LAYOUT.preamble
             with self._resources.computing(even_if_left=True):
-                self._rough_tokens = self._tokens or sample_prompt(sent.body, api.prompt_pieces, turns)
+                self._rough_tokens = (
+                    self._tokens
+                    or count_resuming(sent.body, api.prompt_pieces, turns, preamble)
+                    # An image's short URL can be many tokens, so no turn may be skipped if there is one.
+                    or sample_prompt(sent.body, api.prompt_pieces, None if sent.images else turns)
+                )
         return self._rough_tokens
 
     def set_max_tokens(self, max_tokens: int) -> None:

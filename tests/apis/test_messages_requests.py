@@ -88,7 +88,7 @@ def test_nothing_of_a_messages_request_is_lost(mask):
 
 def test_a_plain_conversation_goes_out_as_the_client_spelt_it():
     turns = [user("Go"), assistant(signed("Hm"), tool_use()), user(result(content=[text("é")]))]
-    assert json.dumps(turns).encode() in prepare(messages=turns).payload()
+    assert ",".join(map(json.dumps, turns)).encode() in prepare(messages=turns).payload()
 
 
 def test_fields_and_betas_that_name_state_or_a_price_stay_behind():

@@ -56,8 +56,8 @@ def result(id="a", content="Dry", **fields):
     return {"type": "tool_result", "tool_use_id": id, "content": content} | fields
 
 
-def load(body, api="messages"):
-    return APIS[api].inbound.parse(body, {})
+def load(body, api="messages", cache=None):
+    return APIS[api].inbound.parse(body, {}, cache)
 
 
 def parse(**fields):

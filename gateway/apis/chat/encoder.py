@@ -5,10 +5,12 @@ from msgspec import Raw
 from gateway.apis import effort, json_schema, tools
 from gateway.apis.base import BackendRequest, EncodeOptions
 from gateway.apis.chat import passthrough, roles
-from gateway.apis.chat.history import History
+from gateway.apis.chat.history import ChatHistory
 from gateway.apis.content import CONTINUE
-from gateway.conversation.blocks import present, text_of
+from gateway.config import Profile
+from gateway.conversation.blocks import Tool, present, text_of
 from gateway.conversation.request import Request
+from gateway.jsontext import Json
 
 _TURNS_WITH_MARKS = 20  # Anthropic looks no further back for a cached prefix
 _TEMPLATE_THINKING_OFF = {"chat_template_kwargs": {"enable_thinking": False}}
@@ -32,17 +34,18 @@ def _streams(sent: BackendRequest, request: Request) -> bool:
 
 
 def _translate(sent: BackendRequest, request: Request) -> None:
-    history = History(sent)
+    history = ChatHistory(sent)
     instruction = _add_format(sent, request.output_schema) if request.output_schema else ""
-    history.write(request.system, request.messages, instruction)
+    history.write(request.messages)
+    history.add_opening(request.system, instruction)
     for name in ("temperature", "top_p", "top_k"):
         if (value := getattr(request, name)) is not None:
             sent.body[name] = value
-    if request.tools:
-        _add_tools(sent, request, history.content.referenced_tools)
+    if request.tools and (named := tools.offer_functions(request, sent, _as_tool)):
+        sent.body["tool_choice"] = {"type": "function", "function": {"name": named}}
     _add_thinking(sent, request)
     _add_stop_sequences(sent, request)
-    if request.messages[-1].role == "assistant" and history.messages[-1]["role"] == "assistant":
+    if request.messages[-1].role == "assistant" and history.items[-1]["role"] == "assistant":
         _add_prefill(sent, history, stream=_streams(sent, request))
     sent.body["messages"] = history.finished()
     told = sent.options.backend.profile.caches_when_told
@@ -75,12 +78,8 @@ def _describe_format(sent: BackendRequest, schema: Raw) -> None:
     sent.left_out.add("json_schema")
 
 
-def _add_tools(sent: BackendRequest, request: Request, referenced: list[str]) -> None:
-    functions, named = tools.offer_functions(request, referenced, sent)
-    if functions:
-        sent.body["tools"] = [{"type": "function", "function": function} for function in functions]
-    if named:
-        sent.body["tool_choice"] = {"type": "function", "function": {"name": named}}
+def _as_tool(name: str, tool: Tool, profile: Profile) -> Json:
+    return {"type": "function", "function": tools.as_function(name, tool, profile)}
 
 
 def _add_thinking(sent: BackendRequest, request: Request) -> None:
@@ -112,12 +111,12 @@ def _add_stop_sequences(sent: BackendRequest, request: Request) -> None:
         sent.body["stop"], sent.has_stop_sequences = request.stop_sequences, True
 
 
-def _add_prefill(sent: BackendRequest, history: History, *, stream: bool) -> None:
-    profile, last = sent.options.backend.profile, history.messages[-1]
+def _add_prefill(sent: BackendRequest, history: ChatHistory, *, stream: bool) -> None:
+    profile, last = sent.options.backend.profile, history.items[-1]
     if profile.prefill == "continue_final_message":
         sent.body |= {"continue_final_message": True, "add_generation_prompt": False}
     elif profile.prefill == "prefix":
-        last["prefix"] = True
+        history.items[-1] = last | {"prefix": True}
     elif profile.prefill == "instruct":
         history.add_user([CONTINUE])
     if profile.prefill_echoed == "always" or (profile.prefill_echoed == "unstreamed" and not stream):

@@ -1,25 +1,19 @@
-"""The system prompt and the turns as chat messages.
+"""The system prompt and the turns as chat messages."""
 
-Nothing that is written for a turn depends on later turns, so a back end's prefix cache holds.
-"""
-
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from msgspec import Raw
 
 from gateway import jsontext
-from gateway.apis.attachments import Image, Pdf, note
-from gateway.apis.base import BackendRequest
+from gateway.apis.attachments import Image, Pdf
 from gateway.apis.chat import roles
 from gateway.apis.chat.parts import content_of
-from gateway.apis.content import GAP, Content, Piece
-from gateway.apis.pairing import Pairing, missing_result
+from gateway.apis.content import GAP, Piece
+from gateway.apis.history import History
 from gateway.apis.tools import backend_id, backend_name
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation import signature
 from gateway.conversation.blocks import Block, Message, has_text, present
-from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
 
 # What Gemini's documentation says to send with a call that it did not make itself.
@@ -27,42 +21,18 @@ _UNSIGNED_CALL = {"google": {"thought_signature": "skip_thought_signature_valida
 NO_REASONING = " "  # some servers that demand reasoning take an empty string for none
 
 
-class History:
-    def __init__(self, sent: BackendRequest) -> None:
-        self.messages: list[Json] = []
-        self.content = Content(sent)
-        self._sent, self._profile = sent, sent.options.backend.profile
-        self._pairing = Pairing()
-
-    def write(
-        self, system: str | list[Block] | None, turns: Sequence[Message], instruction: str = ""
-    ) -> None:
-        texts = [*self.content.system_texts(system), instruction]
-        self._add_system(jsontext.join(texts, GAP), allowed=self._profile.system_messages != "none")
-        before = len(self.messages)
-        # Results must follow their calls directly, so each side's run of turns is taken as a whole.
-        for is_assistant, run in itertools.groupby(turns, lambda turn: turn.role == "assistant"):
-            checkpoint()
-            if is_assistant:
-                self._add_assistant(run)
-            else:
-                self._add_client_turns(run)
-        self._add_results()
-        if len(self.messages) == before and not self._sent.unread_pdfs:
-            raise InvalidRequest("messages: every turn is empty.")
+class ChatHistory(History):
+    def add_opening(self, system: str | list[Block] | None, instruction: str) -> None:
+        """Once the turns are written."""
+        text = jsontext.join([*self.content.system_texts(system), instruction], GAP)
+        self.items[:0] = _system_messages(text, allowed=self._profile.system_messages != "none")
 
     def add_user(self, pieces: Iterable[Piece]) -> None:
         if content := content_of(pieces):
-            self.messages.append({"role": "user", "content": content})
+            self.items.append({"role": "user", "content": content})
 
     def finished(self) -> list[Json]:
-        return list(roles.alternating(self.messages)) if self._profile.alternate_roles else self.messages
-
-    def _add_system(self, text: str | Raw, *, allowed: bool) -> None:
-        if text and allowed:
-            self.messages.append({"role": "system", "content": text})
-        elif text:
-            self.add_user([roles.as_user_text(text)])
+        return list(roles.alternating(self.items)) if self._profile.alternate_roles else self.items
 
     def _add_client_turns(self, turns: Iterable[Message]) -> None:
         others: list[str | Raw | list[Piece]] = []  # a system turn's text, or a user turn's pieces
@@ -71,27 +41,27 @@ class History:
                 others.append(jsontext.join(self.content.system_texts(turn.content), GAP))
             elif isinstance(turn.content, str):
                 others.append([turn.content])
-            elif pieces := self._pairing.add_results(turn.content, self.content):
+            elif pieces := self._keep_results(turn.content):
                 others.append(pieces)
         self._add_results()
         for other in others:
             if isinstance(other, list):
                 self.add_user(other)
             else:
-                self._add_system(other, allowed=self._profile.system_messages == "anywhere")
+                self.items += _system_messages(other, allowed=self._profile.system_messages == "anywhere")
 
     def _add_results(self) -> None:
         """One message for each call, in the calls' order; then one for what tool messages cannot hold."""
         rest: list[Piece] = []
-        for call_id, result in self._pairing.take_pairs():
+        for call_id, result in self._take_pairs():
             text = self._result_text(result, call_id, rest)
-            self.messages.append({"role": "tool", "tool_call_id": call_id, "content": text})
-        if rest := rest + self._pairing.take_strays(self.content):
+            self.items.append({"role": "tool", "tool_call_id": call_id, "content": text})
+        if rest := rest + self._take_strays():
             self.add_user(rest)
 
     def _result_text(self, result: Block | None, call_id: str, attached: list[Piece]) -> str | Raw:
         if result is None:
-            return missing_result(self._sent)
+            return self._missing_result()
         content = result.content
         if not (result.is_error or result.status) and isinstance(content, Raw) and has_text(content):
             return content
@@ -128,17 +98,17 @@ class History:
             return
         if self._profile.reasoning_back != "none":
             self._return_reasoning(message, thoughts)
-        self.messages.append(message)
+        self.items.append(message)
 
     def _assistant_text(self, piece: Piece) -> str | Raw:
         if isinstance(piece, str | Raw):
             return piece
-        return note(self._sent, "image", "An attachment", "an assistant turn holds only text")
+        return self._not_in_an_answer()
 
     def _call(self, call: Block) -> Json:
         checkpoint()
         id = call.id or ""
-        self._pairing.calls.append((id, call_id := backend_id(id, self._profile)))
+        self._calls.append((id, call_id := backend_id(id, self._profile)))
         arguments = jsontext.compact(call.input) if present(call.input) else "{}"
         function = {"name": backend_name(call.name or ""), "arguments": arguments}
         return {"id": call_id, "type": "function", "function": function}
@@ -157,7 +127,17 @@ class History:
             message["reasoning_details"] = details
         if field == "thought_signature" and calls:
             extras = {id: extra for state in states for id, extra in state.calls.items()}
-            for (id, _), call in zip(self._pairing.calls, calls, strict=True):
+            for (id, _), call in zip(self._calls, calls, strict=True):
                 if id in extras:
                     call["extra_content"] = extras[id]
             calls[0].setdefault("extra_content", _UNSIGNED_CALL)
+
+
+def _system_messages(text: str | Raw, *, allowed: bool) -> list[Json]:
+    if not text:
+        return []
+    return [
+        {"role": "system", "content": text}
+        if allowed
+        else {"role": "user", "content": roles.as_user_text(text)}
+    ]

@@ -10,7 +10,9 @@ from gateway import jsontext
 from gateway.apis import validation
 from gateway.apis.chat.translation import translate
 from gateway.apis.chat.writer import ChatMessageWriter, ChatStreamWriter, error_body
+from gateway.apis.prefix_cache import CachingReader, field_decoder
 from gateway.apis.validation import Count, Flag, Lenient, StopList
+from gateway.cached_list import recall_list
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import Tool
 from gateway.conversation.request import Ending, Original, Request, ToolChoice
@@ -49,10 +51,12 @@ class ChatSchema(Lenient):
     stop = StopList(or_one=True)
 
 
-def parse(body: bytes, headers: Mapping[str, str]) -> Request:
+def parse(body: bytes, headers: Mapping[str, str], cache: CachingReader | None = None) -> Request:
     """The conversation stays in the original until a back end of another API needs it translated."""
-    original = validation.decode_body(body, jsontext.ANY)
+    original = cache and cache.read("messages", field_decoder(jsontext.ANY))
+    original = original or validation.decode_body(body, jsontext.ANY)
     checked = validation.load_body(ChatSchema, original)
+    tools = original.get("tools") or original.get("functions")
     effort, user = original.get("reasoning_effort"), original.get("safety_identifier") or original.get("user")
     return Request(
         "chat",
@@ -61,7 +65,7 @@ def parse(body: bytes, headers: Mapping[str, str]) -> Request:
         stream=checked.get("stream", False),
         choices=checked.get("n", 1),
         stop_sequences=checked.get("stop", ()),
-        tools=_tools(original.get("tools") or original.get("functions")),
+        tools=recall_list(tools, "tools", None, lambda: _tools(tools)),
         tool_choice=_tool_choice(original),
         thinking={"type": "disabled"} if effort == "none" else None,
         effort=effort if isinstance(effort, str) and effort != "none" else None,

@@ -9,6 +9,7 @@ from gateway.apis.base import BackendRequest
 from gateway.apis.chat import roles
 from gateway.apis.chat.history import NO_REASONING
 from gateway.apis.chat.parts import allowed_parts
+from gateway.apis.history import write_items
 from gateway.apis.tools import backend_id
 from gateway.concurrency.fairness import checkpoint
 from gateway.config import Profile
@@ -59,7 +60,10 @@ def fill(sent: BackendRequest, request: Request, original: Json) -> None:
             sent.left_out.add(name[:64])
         else:
             sent.body[options.backend.profile.seed_field if name == "seed" else name] = value
-    messages = [_message(sent, message) for message in original["messages"]]
+    given = original["messages"]
+    messages = write_items(
+        sent, given, lambda items, start, end: items.extend(_message(sent, each) for each in given[start:end])
+    )
     sent.body["messages"] = _refitted(sent, messages) if options.unsupported else messages
     sent.tools = {tool.name: tool for tool in request.tools if tool.name}
     sent.choices = request.choices

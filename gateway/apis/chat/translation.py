@@ -1,5 +1,6 @@
 """A Chat Completions client's conversation in the middle form, where the original cannot be sent."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,8 +12,9 @@ from gateway import jsontext
 from gateway.apis import validation
 from gateway.apis.adjustments import value_at
 from gateway.apis.validation import Count, Lenient, Number
+from gateway.cached_list import derived, resume
 from gateway.concurrency.fairness import checkpoint
-from gateway.conversation.blocks import Block, Message, Source, Tool, TurnBlock
+from gateway.conversation.blocks import NO_TURNS, Block, Message, Source, SystemAndTurns, Tool, TurnBlock
 from gateway.conversation.request import Request
 from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
@@ -37,28 +39,19 @@ def translate(request: Request) -> Request:
     if request.choices > 1:
         raise InvalidRequest("n: this model's back end gives only one choice for such a request.")
     sampling = validation.load_body(SamplingSchema, original)
-    system: list[Block] = []
-    turns: list[Message] = []
-    for at, message in enumerate(original["messages"]):
-        try:
-            turn = _turn(message, at)
-        except ValueError as error:
-            raise InvalidRequest(f"messages.{at}: {error}.") from None
-        if turn.role == "system" and not turns:
-            system += _blocks(message.get("content"))
-        else:
-            turns.append(turn)
+    messages = original["messages"]
+    continued = functools.partial(_continued, messages)
+    settled, at = resume(messages, "turns", NO_TURNS, continued)
+    system, turns = continued(settled, at, len(messages))
     if not turns:  # a back end needs a turn to answer
         turns.append(Message([TurnBlock("text", block.text or "") for block in system], "user"))
         system = []
     left_out = {name for name in original.keys() - _CARRIED if original[name] is not None}
-    if any(
-        message.get("name") and message["role"] in ("user", "assistant") for message in original["messages"]
-    ):
+    if any(message["role"] in ("user", "assistant") for message in messages if message.get("name")):
         left_out.add("name")
     return replace(
         request,
-        messages=turns,
+        messages=derived(messages, turns, len(settled[1])),
         system=system,
         tools=_allowed_tools(request, original.get("tool_choice")),
         temperature=sampling.get("temperature"),
@@ -67,6 +60,22 @@ def translate(request: Request) -> Request:
         left_out=frozenset(left_out),
         original=None,
     )
+
+
+def _continued(
+    messages: list[Json], before: SystemAndTurns, start: int, end: int
+) -> tuple[list[Block], list[Message]]:
+    system, turns = list(before[0]), list(before[1])
+    for at in range(start, end):
+        try:
+            turn = _turn(messages[at], at)
+        except ValueError as error:
+            raise InvalidRequest(f"messages.{at}: {error}.") from None
+        if turn.role == "system" and not turns:
+            system += _blocks(messages[at].get("content"))
+        else:
+            turns.append(turn)
+    return system, turns
 
 
 def _allowed_tools(request: Request, choice: Any) -> Sequence[Tool]:

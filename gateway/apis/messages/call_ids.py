@@ -3,23 +3,15 @@
 import hashlib
 import re
 
+from gateway.apis.base import BackendRequest
+
 _VALID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 
 
-class CallIds:
-    """An id depends only on the calls before it, so it is the same in every turn."""
-
-    def __init__(self) -> None:
-        self._latest: dict[str, str] = {}  # by the client's id, which may repeat
-        self._used: set[str] = set()
-
-    def of_call(self, id: str) -> str:
-        fitted = id
-        if id in self._used or not _VALID.fullmatch(id):
-            fitted = f"toolu_{hashlib.sha256(f'{len(self._used)} {id}'.encode()).hexdigest()[:24]}"
-        self._used.add(fitted)
-        self._latest[id] = fitted
-        return fitted
-
-    def of_result(self, id: str) -> str:
-        return self._latest.get(id, id)
+def new_id(sent: BackendRequest, id: str) -> str:
+    """It depends only on the calls before it, so it is the same in every turn."""
+    fitted, used = id, sent.call_ids
+    if id in used or not _VALID.fullmatch(id):
+        fitted = f"toolu_{hashlib.sha256(f'{len(used)} {id}'.encode()).hexdigest()[:24]}"
+    used[fitted] = id
+    return fitted

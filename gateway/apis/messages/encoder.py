@@ -8,16 +8,15 @@ from gateway import jsontext
 from gateway.apis import json_schema, tools
 from gateway.apis.adjustments import value_at
 from gateway.apis.base import BackendRequest, EncodeOptions
+from gateway.apis.content import CONTINUE
 from gateway.apis.messages import passthrough, thinking
-from gateway.apis.messages.history import TranslatedTurns
+from gateway.apis.messages.history import MessagesHistory
 from gateway.apis.messages.parts import blocks_of, text_block
 from gateway.apis.messages.tool_definitions import definition
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import text_of
 from gateway.conversation.request import Request, ToolChoice
 from gateway.jsontext import Json
-
-_CONTINUE = "Continue your last message from exactly where it stops. Write only the continuation."
 
 
 def encode(request: Request, options: EncodeOptions) -> BackendRequest:
@@ -40,17 +39,17 @@ def encode(request: Request, options: EncodeOptions) -> BackendRequest:
 
 
 def _translate(sent: BackendRequest, request: Request) -> None:
-    body, turns = sent.body, TranslatedTurns(sent)
+    body, turns = sent.body, MessagesHistory(sent)
     instruction = _add_format(sent, request.output_schema) if request.output_schema else ""
     system = blocks_of([*turns.content.system_texts(request.system), instruction])
     turns.write(request.messages)
     if request.tools:
-        _add_tools(sent, request, turns.content.referenced_tools)
+        _add_tools(sent, request)
     if system:
         body["system"] = system
-    if turns.messages and turns.messages[-1]["role"] == "assistant":
+    if turns.items and turns.items[-1]["role"] == "assistant":
         _fit_prefill(sent, turns, is_wanted=request.messages[-1].role == "assistant")
-    body["messages"] = turns.messages
+    body["messages"] = turns.items
     _add_sampling(sent, request)
     thinking.ask(sent, request)
     thinking.fit(sent, request)
@@ -83,16 +82,14 @@ def _close(schema: Any) -> bool:
     return all(_close(inner) for name, inner in schema.items() if name not in ("const", "default", "enum"))
 
 
-def _add_tools(sent: BackendRequest, request: Request, referenced: list[str]) -> None:
-    if not (offered := tools.offer(request, referenced, sent)):
+def _add_tools(sent: BackendRequest, request: Request) -> None:
+    if not (offered := tools.offer(request, sent)):
         return
-    sent.body["tools"] = [
-        definition(name, tool, sent.options.backend.profile) for name, tool in offered.items()
-    ]
-    if "strict_tools" in sent.options.unsupported:
-        for tool in sent.body["tools"]:
-            if tool.pop("strict", False):
-                sent.left_out.add("strict")
+    defined = tools.definitions(request, offered, sent.options.backend.profile, definition)
+    if "strict_tools" in sent.options.unsupported and any("strict" in tool for tool in defined):
+        defined = [{name: value for name, value in tool.items() if name != "strict"} for tool in defined]
+        sent.left_out.add("strict")
+    sent.body["tools"] = defined
     if (choice := request.tool_choice or ToolChoice()) != ToolChoice():
         sent.body["tool_choice"] = written = dict[str, Any](type=choice.type)
         if choice.type == "tool":
@@ -101,15 +98,16 @@ def _add_tools(sent: BackendRequest, request: Request, referenced: list[str]) ->
             written["disable_parallel_tool_use"] = True
 
 
-def _fit_prefill(sent: BackendRequest, turns: TranslatedTurns, *, is_wanted: bool) -> None:
-    last = turns.messages[-1]["content"][-1]
+def _fit_prefill(sent: BackendRequest, turns: MessagesHistory, *, is_wanted: bool) -> None:
+    last = turns.items[-1]["content"][-1]
     can_continue = is_wanted and last["type"] == "text" and "output_config" not in sent.body
     if not can_continue or "prefill" in sent.options.unsupported:
-        turns.add("user", [text_block(_CONTINUE if is_wanted else "(Go on.)")])
+        turns.add("user", [text_block(CONTINUE if is_wanted else "(Go on.)")])
         return
     text = text_of(last["text"])
-    last["text"] = text.rstrip()  # white space at its end is refused, so the model writes that again
-    sent.echoed_prefill = text[len(last["text"]) :]
+    kept = text.rstrip()  # white space at its end is refused, so the model writes that again
+    turns.items[-1] = _with_last_block(turns.items[-1], {"text": kept})
+    sent.echoed_prefill = text[len(kept) :]
 
 
 def _expect_echo(sent: BackendRequest, request: Request) -> None:
@@ -145,7 +143,12 @@ def _add_stop_sequences(sent: BackendRequest, request: Request) -> None:
 
 def _mark_for_cache(body: Json) -> None:
     """Where the preamble ends, where the last request ended, and where this one does."""
-    asked = [turn["content"] for turn in body["messages"][-4:] if turn["role"] == "user"]
-    for blocks in (body.get("system") or body.get("tools"), *asked):
-        if blocks:
-            blocks[-1]["cache_control"] = {"type": "ephemeral"}
+    mark, turns = {"cache_control": {"type": "ephemeral"}}, body["messages"]
+    if preamble := body.get("system") or body.get("tools"):
+        preamble[-1] = preamble[-1] | mark
+    turns[-4:] = [_with_last_block(turn, mark) if turn["role"] == "user" else turn for turn in turns[-4:]]
+
+
+def _with_last_block(turn: Json, fields: Json) -> Json:
+    *others, last = turn["content"]
+    return turn | {"content": [*others, last | fields]}

@@ -13,6 +13,7 @@ from gateway.apis import validation
 from gateway.apis.adjustments import value_at
 from gateway.apis.messages.translation import AnthropicOnly, translate, untranslatable
 from gateway.apis.messages.writer import MessageStreamWriter, MessageWriter, error_body
+from gateway.apis.prefix_cache import CachingReader, field_decoder
 from gateway.apis.validation import Count, Flag, Lenient, Prechecked, StopList
 from gateway.conversation.blocks import Block, Message, Tool, is_object
 from gateway.conversation.request import Original, Request, ToolChoice
@@ -97,8 +98,8 @@ class MessagesSchema(Lenient):
     thinking = fields.Nested(ThinkingSchema)
 
 
-def parse(body: bytes, headers: Mapping[str, str]) -> Request:
-    given = validation.decode_body(body, _BODY)
+def parse(body: bytes, headers: Mapping[str, str], cache: CachingReader | None = None) -> Request:
+    given = (cache and cache.read("messages", field_decoder(_BODY))) or validation.decode_body(body, _BODY)
     checked, user = validation.load_body(MessagesSchema, given), value_at(given, "metadata.user_id")
     config, old_format = checked.pop("output_config", OutputConfig()), checked.pop("output_format", None)
     format = config.format or old_format
@@ -113,7 +114,10 @@ def parse(body: bytes, headers: Mapping[str, str]) -> Request:
         caches_all=bool(given.get("cache_control")),
         user=_person(user) if isinstance(user, str) else None,
         original=Original(
-            body, {"anthropic-beta": headers.get("anthropic-beta", "")}, frozenset(untranslatable(given))
+            body,
+            {"anthropic-beta": headers.get("anthropic-beta", "")},
+            frozenset(untranslatable(given)),
+            cache.fields if cache else None,
         ),
     )
 

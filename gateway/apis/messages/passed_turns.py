@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 from msgspec import Raw
 
 from gateway import jsontext
@@ -11,16 +10,17 @@ from gateway.apis import attachments, validation
 from gateway.apis.attachments import Image, Pdf
 from gateway.apis.base import BackendRequest
 from gateway.apis.content import GAP, Content
+from gateway.apis.history import write_items
 from gateway.apis.messages import restrictions, signatures
-from gateway.apis.messages.call_ids import CallIds
+from gateway.apis.messages.call_ids import new_id
 from gateway.apis.messages.parts import blocks_of, is_blank, text_block
+from gateway.apis.prefix_cache import as_written
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import Block, Message, Source
 from gateway.jsontext import Json
 
 SERVER_BLOCKS_REFUSED = "server_tool_blocks"  # in `EncodeOptions.unsupported`
 
-UNPARSED_ITEMS = msgspec.json.Decoder(list[Raw])
 _SERVER_BLOCKS = frozenset(
     {"server_tool_use", "web_search_tool_result", "web_fetch_tool_result", "tool_search_tool_result"}
 )
@@ -31,7 +31,8 @@ class PassedTurns:
 
     def __init__(self, sent: BackendRequest, *, may_name_files: bool) -> None:
         self._sent, self._profile = sent, sent.options.backend.profile
-        self._content, self._ids = Content(sent), CallIds()
+        self._content = Content(sent)
+        self._latest_ids: dict[str, str] = {}  # by the client's id, which may repeat
         self._may_name_files = may_name_files
         self._takes_system_turns = "system_role" not in sent.options.unsupported and (
             self._profile.may_be_anthropic or self._profile.system_messages == "anywhere"
@@ -50,13 +51,16 @@ class PassedTurns:
             return given
         return self._blocks(system, _parsed(given))
 
-    def messages(self, turns: Sequence[Message], given: Raw) -> Any:
-        written: list[Any] = []
-        for at, turn in enumerate(turns):
-            if not self._fit_turn(turn):
-                written = written or validation.decode_body(given, UNPARSED_ITEMS)
-                written[at] = self._turn(turn, _parsed(written[at]))
-        return [turn for turn in written if turn] if written else given
+    def messages(self, turns: list[Message], given: Raw) -> list[Any]:
+        written = as_written(turns, given)
+
+        def write(items: list[Any], start: int, end: int) -> None:
+            self._latest_ids = {id: fitted for fitted, id in self._sent.call_ids.items()}
+            for turn, text in zip(turns[start:end], written[start:end], strict=True):
+                if item := text if self._fit_turn(turn) else self._turn(turn, _parsed(text)):
+                    items.append(item)
+
+        return write_items(self._sent, turns, write, given=self._may_name_files)
 
     def _fit_turn(self, turn: Message) -> bool:
         """Whether it can go as it is. Either way, its calls get their ids."""
@@ -68,7 +72,8 @@ class PassedTurns:
         for block in turn.content:
             if block.type == "tool_use":
                 checkpoint()
-                self._new_ids.append(id := self._ids.of_call(block.id or ""))
+                id = self._latest_ids[block.id or ""] = new_id(self._sent, block.id or "")
+                self._new_ids.append(id)
                 is_plain = is_plain and id == block.id
             else:
                 is_plain = is_plain and self._is_plain(block)
@@ -80,7 +85,7 @@ class PassedTurns:
             return not is_blank(block.text) and not self._may_name_files
         if block.type == "tool_result":
             content, id = block.content, block.tool_use_id or ""
-            if self._ids.of_result(id) != id:
+            if self._latest_ids.get(id, id) != id:
                 return False
             return not isinstance(content, list | dict) or (
                 isinstance(content, list) and all(map(self._is_plain, content))
@@ -124,7 +129,7 @@ class PassedTurns:
             if not isinstance(pieces[0], Image):
                 return blocks_of(pieces)
         elif kind == "tool_result":
-            given["tool_use_id"] = self._ids.of_result(block.tool_use_id or "")
+            given["tool_use_id"] = self._latest_ids.get(id := block.tool_use_id or "", id)
         elif self._must_be_text(block) or (kind == "document" and not self._fit_document(block, given)):
             return blocks_of(self._content.of_block(block))
         if isinstance(block.content, list) and kind in ("tool_result", "search_result"):

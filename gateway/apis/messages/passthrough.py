@@ -19,7 +19,6 @@ from gateway.conversation.request import Original, Request, ToolChoice
 from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
 
-_FIELDS = msgspec.json.Decoder(dict[str, Raw])
 _MOST_FIELDS, _MOST_BETAS = 1000, 100
 _SET_BY_THE_GATEWAY = frozenset({"model", "max_tokens", "stream", "stop_sequences", "metadata"})
 _BULKY = frozenset({"messages", "system", "tools"})
@@ -27,7 +26,7 @@ _BETA = re.compile(r"[\w.-]{1,100}", re.ASCII)
 
 
 def fill(sent: BackendRequest, request: Request, original: Original) -> None:
-    body, given = sent.body, validation.decode_body(original.body, _FIELDS)
+    body, given = sent.body, original.fields or validation.decode_body(original.body, jsontext.FIELDS)
     if len(given) > _MOST_FIELDS:
         raise InvalidRequest(f"body: Has more than {_MOST_FIELDS} fields.")
     for name, value in given.items():

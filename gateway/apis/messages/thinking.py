@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Raw
-
-from gateway.apis import effort, validation
+from gateway.apis import effort
 from gateway.apis.adjustments import opened, value_at
 from gateway.apis.base import BackendRequest
-from gateway.apis.messages.passed_turns import UNPARSED_ITEMS
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.request import Request
 
@@ -75,8 +72,6 @@ def _is_ruled_out(sent: BackendRequest, kind: str, *, is_ours: bool) -> bool:
     if kind != "enabled" and not (kind == "adaptive" and is_ours):
         return False
     turns = sent.body["messages"]
-    if isinstance(turns, Raw):
-        turns = validation.decode_body(turns, UNPARSED_ITEMS)
     if is_ours:
         is_prefilled = bool(turns) and value_at(turns[-1], "role") == "assistant"
         if is_prefilled or value_at(sent.body, "tool_choice.type") in ("any", "tool"):

@@ -80,7 +80,7 @@ class Callee(Struct, frozen=True, gc=False):
     namespace: str | None = None
 
 
-def decode_field(name: str, value: Raw, decoder: msgspec.json.Decoder[Any]) -> Any:
+def decode_field(name: str, value: bytes | Raw, decoder: msgspec.json.Decoder[Any]) -> Any:
     """Its errors name the field, as they would if the whole body were decoded at once."""
     try:
         return jsontext.decode(value, decoder)

@@ -8,8 +8,10 @@ from gateway.apis.base import BackendRequest, EncodeOptions
 from gateway.apis.content import CONTINUE, GAP
 from gateway.apis.responses import passthrough
 from gateway.apis.responses.body import Body
-from gateway.apis.responses.history import InputItems
+from gateway.apis.responses.history import ResponsesHistory
 from gateway.apis.responses.translation import translate
+from gateway.config import Profile
+from gateway.conversation.blocks import Tool
 from gateway.conversation.request import Request
 from gateway.jsontext import Json
 
@@ -44,7 +46,7 @@ def _must_translate(request: Request, body: Body, options: EncodeOptions) -> boo
 
 
 def _translate(sent: BackendRequest, request: Request) -> None:
-    history, body = InputItems(sent), sent.body
+    history, body = ResponsesHistory(sent), sent.body
     instruction = _add_format(sent, request.output_schema) if request.output_schema else ""
     if system := jsontext.join([*history.content.system_texts(request.system), instruction], GAP):
         body["instructions"] = system
@@ -54,13 +56,13 @@ def _translate(sent: BackendRequest, request: Request) -> None:
         and history.items
         and history.items[-1].get("role") == "assistant"
     ):
-        history.items[-1].pop("phase", None)
+        history.items[-1] = {name: value for name, value in history.items[-1].items() if name != "phase"}
         history.add_message("user", [CONTINUE])
     for name in ("temperature", "top_p", "top_k"):
         if (value := getattr(request, name)) is not None:
             body[name] = value
-    if request.tools:
-        _add_tools(sent, request, history.content.referenced_tools)
+    if request.tools and (named := tools.offer_functions(request, sent, _as_tool)):
+        body["tool_choice"] = {"type": "function", "name": named}
     _add_reasoning(sent, request)
     body["input"] = history.items
 
@@ -76,12 +78,9 @@ def _add_format(sent: BackendRequest, schema: Raw) -> str:
     return json_schema.in_words(schema)
 
 
-def _add_tools(sent: BackendRequest, request: Request, referenced: list[str]) -> None:
-    functions, named = tools.offer_functions(request, referenced, sent)
-    if functions:  # unless told otherwise, the provider makes a schema strict, and every property required
-        sent.body["tools"] = [{"type": "function", "strict": False} | function for function in functions]
-    if named:
-        sent.body["tool_choice"] = {"type": "function", "name": named}
+def _as_tool(name: str, tool: Tool, profile: Profile) -> Json:
+    """Unless told otherwise, the provider makes a schema strict, and every property required."""
+    return {"type": "function", "strict": False} | tools.as_function(name, tool, profile)
 
 
 def _add_reasoning(sent: BackendRequest, request: Request) -> None:

@@ -1,43 +1,25 @@
-"""The turns as input items. What is written for a turn depends on no later one, so a prefix cache holds."""
+"""The turns as input items."""
 
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from msgspec import Raw
 
 from gateway import jsontext
-from gateway.apis.attachments import note
-from gateway.apis.base import BackendRequest
-from gateway.apis.content import GAP, Content, Piece
-from gateway.apis.pairing import Pairing, missing_result
+from gateway.apis.content import GAP, Piece
+from gateway.apis.history import History
 from gateway.apis.responses import reasoning
 from gateway.apis.responses.parts import content_of
 from gateway.apis.tools import backend_id, backend_name
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import Block, Message, has_text, present
 from gateway.conversation.signature import thought_of
-from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
 
 LONGEST_CALL_ID = 64
 PHASE = "phase"  # as in EncodeOptions.unsupported
 
 
-class InputItems:
-    def __init__(self, sent: BackendRequest) -> None:
-        self.items: list[Json] = []
-        self.content = Content(sent)
-        self._sent, self._options = sent, sent.options
-        self._pairing = Pairing()
-
-    def write(self, turns: Sequence[Message]) -> None:
-        for is_assistant, run in itertools.groupby(turns, lambda turn: turn.role == "assistant"):
-            checkpoint()
-            (self._add_assistant if is_assistant else self._add_client_turns)(run)
-        self._add_results()
-        if not self.items and not self._sent.unread_pdfs:
-            raise InvalidRequest("messages: every turn is empty.")
-
+class ResponsesHistory(History):
     def add_message(self, role: str, pieces: Iterable[Piece]) -> None:
         if content := content_of(pieces):
             self.items.append({"type": "message", "role": role, "content": content})
@@ -51,28 +33,28 @@ class InputItems:
                 )
             elif isinstance(turn.content, str):
                 messages.append(("user", [turn.content]))
-            elif pieces := self._pairing.add_results(turn.content, self.content):
+            elif pieces := self._keep_results(turn.content):
                 messages.append(("user", pieces))
         self._add_results()
         for role, pieces in messages:
             self.add_message(role, pieces)
 
     def _system_turn(self, text: str | Raw) -> tuple[str, list[Piece]]:
-        if not text or self._options.backend.profile.system_messages == "anywhere":
+        if not text or self._profile.system_messages == "anywhere":
             return "system", [text]
         return "user", [jsontext.join(["<system>", text, "</system>"], "\n")]
 
     def _add_results(self) -> None:
-        for call_id, result in self._pairing.take_pairs():
+        for call_id, result in self._take_pairs():
             self.items.append(
                 {"type": "function_call_output", "call_id": call_id, "output": self._output(result)}
             )
-        if strays := self._pairing.take_strays(self.content):
+        if strays := self._take_strays():
             self.add_message("user", strays)
 
     def _output(self, result: Block | None) -> str | Raw | list[Json]:
         if result is None:
-            return missing_result(self._sent)
+            return self._missing_result()
         is_plain = not (result.is_error or result.status)
         if is_plain and isinstance(result.content, Raw) and has_text(result.content):
             return result.content
@@ -92,7 +74,7 @@ class InputItems:
                     items.append({"type": "message", "role": "assistant", "content": text})
         while items and items[-1]["type"] == "reasoning":  # refused without the item that followed it
             items.pop()
-        if PHASE not in self._options.unsupported:
+        if PHASE not in self._sent.options.unsupported:
             # Other APIs have no field for it, but the order tells it: only the last word is the answer.
             for item in items:
                 if item["type"] == "message":
@@ -101,9 +83,7 @@ class InputItems:
 
     def _assistant_text(self, block: Block) -> str | Raw:
         texts = [
-            piece
-            if isinstance(piece, str | Raw)
-            else note(self._sent, "image", "An attachment", "an assistant turn holds only text")
+            piece if isinstance(piece, str | Raw) else self._not_in_an_answer()
             for piece in self.content.of_block(block)
         ]
         return jsontext.join(texts, GAP)
@@ -111,9 +91,7 @@ class InputItems:
     def _call(self, call: Block) -> Json:
         checkpoint()
         id = call.id or ""
-        self._pairing.calls.append(
-            (id, call_id := backend_id(id, self._options.backend.profile, LONGEST_CALL_ID))
-        )
+        self._calls.append((id, call_id := backend_id(id, self._profile, LONGEST_CALL_ID)))
         arguments = jsontext.compact(call.input) if present(call.input) else "{}"
         return {
             "type": "function_call",

@@ -9,12 +9,14 @@ from msgspec import Raw
 
 from gateway import jsontext
 from gateway.apis import validation
-from gateway.apis.responses.body import Body, Item, decode_field, needs_state
+from gateway.apis.prefix_cache import CachingReader
+from gateway.apis.responses.body import Body, Item, ToolDefinition, decode_field, needs_state
 from gateway.apis.responses.envelope import Envelope, error_body
 from gateway.apis.responses.toolset import Toolset
 from gateway.apis.responses.translation import translate
 from gateway.apis.responses.writer import ResponseStreamWriter, ResponseWriter
 from gateway.apis.validation import Count, Flag, Lenient, Number, Prechecked, ShortTexts
+from gateway.cached_list import derived, recall
 from gateway.conversation.blocks import present
 from gateway.conversation.request import Original, Request
 from gateway.errors import InvalidRequest
@@ -24,8 +26,6 @@ __all__ = ["PATH", "conversation_start", "error_body", "parse", "schemas", "tran
 
 PATH = "/v1/responses"
 
-_FIELDS = msgspec.json.Decoder(dict[str, Raw])
-_INPUT: msgspec.json.Decoder[Any] = msgspec.json.Decoder(str | list[Item])
 _ANY_OBJECT = Raw(b'{"type":"object"}')
 _STATE = ("previous_response_id", "conversation", "prompt", "background")
 _NO_STATE = (Raw(b"false"), Raw(b'""'))
@@ -60,28 +60,31 @@ class ResponsesSchema(Lenient):
     user = fields.String()
 
 
-_SMALL_FIELDS = ResponsesSchema().fields.keys() - {"input"}
+_DECODERS: dict[str, msgspec.json.Decoder[Any]] = dict.fromkeys(ResponsesSchema().fields, jsontext.ANY) | {
+    "input": msgspec.json.Decoder(str | list[Item]),
+    "tools": msgspec.json.Decoder(list[ToolDefinition]),
+}
 
 
-def parse(body: bytes, headers: Mapping[str, str]) -> Request:
-    given = {name: value for name, value in validation.decode_body(body, _FIELDS).items() if present(value)}
+def parse(body: bytes, headers: Mapping[str, str], cache: CachingReader | None = None) -> Request:
+    split = cache.fields if cache else validation.decode_body(body, jsontext.FIELDS)
+    given = {name: value for name, value in split.items() if present(value)}
     for name in _STATE:
         if name in given and given.pop(name) not in _NO_STATE:
             raise needs_state(name)
-    read = given | {
-        name: decode_field(name, given[name], jsontext.ANY) for name in _SMALL_FIELDS & given.keys()
-    }
-    if "input" in given:
-        read["input"] = _items(given["input"])
-    checked = validation.load_body(ResponsesSchema, read)
-    items, toolset = checked.pop("input"), Toolset()
-    if "tools" in given:
-        toolset.read("tools", given["tools"])
+    if not (read := cache and cache.read("input", _decoded)):
+        read = {name: value for each in given for name, value in _decoded(each, given[each]).items()}
+    if isinstance(text := read.get("input"), str):
+        read["input"] = [Item(role="user", content=text)]
+    checked = validation.load_body(ResponsesSchema, given | read)
+    items, definitions = checked.pop("input"), read.get("tools", [])
+    toolset = recall(definitions, "toolset", None, lambda: Toolset().read("tools", definitions)).copy()
     for at, item in enumerate(items):
         if item.type == "item_reference":
             raise needs_state(f"input.{at}")
         if item.type in _LOADS_TOOLS and present(item.tools):
-            toolset.read(f"input.{at}.tools", item.tools)
+            field = f"input.{at}.tools"
+            toolset.read(field, definitions := decode_field(field, item.tools, _DECODERS["tools"]))
     choice = toolset.choose(checked.get("tool_choice"), is_single=checked.get("parallel_tool_calls") is False)
     effort = checked.get("reasoning", {}).get("effort")
     return Request(
@@ -89,7 +92,7 @@ def parse(body: bytes, headers: Mapping[str, str]) -> Request:
         model=checked.get("model"),
         max_tokens=checked.get("max_output_tokens") or None,
         stream=checked.get("stream", False),
-        tools=list(toolset.tools.values()),
+        tools=derived(definitions, list(toolset.tools.values()), 0),
         tool_choice=choice,
         thinking={"type": "disabled"} if effort == "none" else None,
         effort=None if effort == "none" else effort,
@@ -99,9 +102,9 @@ def parse(body: bytes, headers: Mapping[str, str]) -> Request:
     )
 
 
-def _items(given: Raw) -> list[Item]:
-    items: str | list[Item] = decode_field("input", given, _INPUT)
-    return [Item(role="user", content=items)] if isinstance(items, str) else items
+def _decoded(name: str, value: bytes | Raw) -> Json:
+    is_read = name in _DECODERS and present(Raw(value))
+    return {name: decode_field(name, value, _DECODERS[name])} if is_read else {}
 
 
 def _output_schema(format: Any) -> Raw | None:

@@ -6,9 +6,13 @@ All but what chooses another model, names state at the provider, or costs more t
 import hashlib
 from typing import Any
 
+from msgspec import Raw
+
 from gateway import jsontext
 from gateway.apis import attachments
 from gateway.apis.base import BackendRequest
+from gateway.apis.history import write_items
+from gateway.apis.prefix_cache import as_written
 from gateway.apis.responses import reasoning
 from gateway.apis.responses.body import Body, Item, decode_field
 from gateway.apis.responses.history import LONGEST_CALL_ID, PHASE
@@ -16,6 +20,7 @@ from gateway.apis.responses.parts import allowed_parts, names_media
 from gateway.apis.responses.translation import reasoning_text
 from gateway.apis.tools import backend_id
 from gateway.concurrency.fairness import checkpoint
+from gateway.conversation.blocks import is_string, text_of
 from gateway.conversation.request import Request
 from gateway.jsontext import Json
 
@@ -99,11 +104,19 @@ def fill(sent: BackendRequest, request: Request, body: Body) -> None:
             jsontext.encode([sent.options.organisation, key])
         ).hexdigest()
     sent.tools = {tool.name: tool for tool in request.tools if tool.name in body.callees}
-    given = decode_field("input", body.fields["input"], jsontext.ANY)
-    if not isinstance(given, str):
-        items = (_item(sent, item, fields) for item, fields in zip(body.items, given, strict=True))
-        given = [item for item in items if item]
-    sent.body["input"] = given
+    given = body.fields["input"]
+    sent.body["input"] = (
+        text_of(given) if is_string(given) else _input(sent, body.items, as_written(body.items, given))
+    )
+
+
+def _input(sent: BackendRequest, parsed: list[Item], written: list[Raw]) -> list[Json]:
+    def write(items: list[Json], start: int, end: int) -> None:
+        for at in range(start, end):
+            if item := _item(sent, parsed[at], decode_field(f"input.{at}", written[at], jsontext.ANY)):
+                items.append(item)
+
+    return write_items(sent, parsed, write)
 
 
 def _tools(sent: BackendRequest, tools: list[Json]) -> list[Json]:

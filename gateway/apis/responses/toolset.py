@@ -1,5 +1,6 @@
 """A client's function, custom and namespaced tools as the plain functions that every back end has."""
 
+import copy
 from typing import Any
 
 import msgspec
@@ -15,7 +16,6 @@ from gateway.errors import InvalidRequest
 
 WEB_SEARCH, TOOL_SEARCH = "web_search", "tool_search"
 
-_DEFINITIONS = msgspec.json.Decoder(list[ToolDefinition])
 _CALLS = {"function": "function_call", "custom": "custom_tool_call"}
 _DOMAINS = msgspec.json.Decoder(Domains)
 _LONGEST_NAMESPACE = 256  # it is repeated in the name of each of its tools
@@ -35,15 +35,21 @@ class Toolset:
         self.callees: dict[str, Callee] = {}
         self.has_offline_search = False
 
-    def read(self, field: str, definitions: Raw) -> None:
+    def copy(self) -> "Toolset":
+        other = copy.copy(self)
+        other.tools, other.callees = dict(self.tools), dict(self.callees)
+        return other
+
+    def read(self, field: str, definitions: list[ToolDefinition]) -> "Toolset":
         checkpoint()
-        for at, definition in enumerate(decode_field(field, definitions, _DEFINITIONS)):
+        for at, definition in enumerate(definitions):
             try:
                 self._add(definition)
             except ValueError as error:
                 raise InvalidRequest(
                     f"{field}.{at}: {error}.".replace("input_schema", "parameters")
                 ) from None
+        return self
 
     def choose(self, given: Any, *, is_single: bool) -> ToolChoice | None:
         """Reads `tool_choice`, which may also narrow the tools."""

@@ -1,5 +1,6 @@
 """A Responses client's conversation in the middle form, where the original cannot be sent."""
 
+import functools
 import mimetypes
 from collections.abc import Iterator
 from typing import Any
@@ -12,11 +13,14 @@ from gateway import jsontext
 from gateway.apis.responses import reasoning, web_search
 from gateway.apis.responses.body import Body, ContentPart, Item, decode_field
 from gateway.apis.responses.toolset import TOOL_SEARCH, WEB_SEARCH, flat_name
+from gateway.cached_list import derived, resume
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import (
+    NO_TURNS,
     Block,
     Message,
     Source,
+    SystemAndTurns,
     TurnBlock,
     is_string,
     present,
@@ -42,13 +46,36 @@ def translate(request: Request) -> Request:
     assert request.original
     body: Body = request.original.body
     checked = body.checked
-    system: list[Block] = [TurnBlock("text", checked["instructions"])] if checked.get("instructions") else []
-    turns: list[Message] = []
+    continued = functools.partial(_continued, body.items)
+    settled, at = resume(body.items, "turns", NO_TURNS, continued)
+    system, turns = continued(settled, at, len(body.items))
+    system = [TurnBlock("text", checked["instructions"]), *system] if checked.get("instructions") else system
+    if not turns:  # a back end needs a turn to answer
+        turns, system = [Message([TurnBlock("text", block.text or "") for block in system], "user")], []
+    return replace(
+        request,
+        messages=derived(body.items, turns, max(len(settled[1]) - 1, 0)),
+        system=system,
+        temperature=checked.get("temperature"),
+        top_p=checked.get("top_p"),
+        top_k=checked.get("top_k"),
+        left_out=frozenset(name[:64] for name in _left_out(body)),
+        original=None,
+    )
+
+
+def _continued(
+    items: list[Item], before: SystemAndTurns, start: int, end: int
+) -> tuple[list[Block], list[Message]]:
+    system, turns = list(before[0]), list(before[1])
     blocks: list[TurnBlock] = []  # of the last turn
-    for at, item in enumerate(body.items):
+    if turns:
+        assert isinstance(turns[-1].content, list)
+        turns[-1] = Message(blocks := list(turns[-1].content), turns[-1].role)
+    for at in range(start, end):
         checkpoint()
         try:
-            role, more = _read(item, at)
+            role, more = _read(item := items[at], at)
         except ValueError as error:
             raise InvalidRequest(f"input.{at}: {error}.") from None
         if role == "system" and not turns:
@@ -57,18 +84,7 @@ def translate(request: Request) -> Request:
             blocks += more
         elif more:
             turns.append(Message(blocks := more, role))
-    if not turns:  # a back end needs a turn to answer
-        turns, system = [Message([TurnBlock("text", block.text or "") for block in system], "user")], []
-    return replace(
-        request,
-        messages=turns,
-        system=system,
-        temperature=checked.get("temperature"),
-        top_p=checked.get("top_p"),
-        top_k=checked.get("top_k"),
-        left_out=frozenset(name[:64] for name in _left_out(body)),
-        original=None,
-    )
+    return system, turns
 
 
 def _left_out(body: Body) -> Iterator[str]:

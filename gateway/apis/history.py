@@ -1,0 +1,154 @@
+"""Writes a conversation for a back end. What is written for a turn depends on no later one.
+
+So the back end's prefix cache holds, and ours can go on from where the last request ended.
+"""
+
+import copy
+import dataclasses
+import itertools
+from abc import ABC, abstractmethod
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from gateway.apis.attachments import note
+from gateway.apis.base import BackendRequest, EncodeOptions
+from gateway.apis.content import Content, Piece
+from gateway.cached_list import derived, resume
+from gateway.concurrency.fairness import checkpoint
+from gateway.conversation.blocks import Block, Message
+from gateway.errors import InvalidRequest
+from gateway.jsontext import Json
+
+# All that writing a turn may change in a BackendRequest.
+_NOTES = (
+    "left_out",
+    "unread_pdfs",
+    "unseen_images",
+    "referenced_tools",
+    "call_ids",
+    "images",
+    "images_dropped",
+)
+# All that it may read of the options.
+_OPTIONS = [
+    field.name
+    for field in dataclasses.fields(EncodeOptions)
+    if field.name not in ("max_tokens", "is_maskable")
+]
+
+
+class _Written(NamedTuple):
+    items: list[Any]
+    notes: dict[str, Any]
+
+
+def write_items(
+    sent: BackendRequest,
+    source: Sequence[Any],
+    write: Callable[[list[Any], int, int], None],
+    *,
+    given: object = None,
+    may_end: Callable[[int], bool] = lambda end: True,
+) -> list[Any]:
+    """The back end's items for all of the source. `write(items, start, end)` adds those for a part of it."""
+    options = sent.options
+    if options.pdf_texts or options.image_texts:  # the cache has not made room for these texts
+        source = list(source)
+
+    def continued(written: _Written, start: int, end: int) -> list[Any]:
+        for name, value in written.notes.items():
+            setattr(sent, name, copy.copy(value))
+        write(items := list(written.items), start, end)
+        return items
+
+    def advance(written: _Written, start: int, end: int) -> _Written:
+        return _Written(
+            continued(written, start, end), {name: copy.copy(getattr(sent, name)) for name in _NOTES}
+        )
+
+    given = (
+        given,
+        sent.path,
+        sent.passes_through,
+        set(sent.left_out),
+        [getattr(options, name) for name in _OPTIONS],
+    )
+    written, at = resume(source, "items", _Written([], {}), advance, given=given, may_end=may_end)
+    # The last settled item may have been merged with what follows it.
+    return derived(source, continued(written, at, len(source)), max(len(written.items) - 1, 0))
+
+
+class History(ABC):
+    """For a request that is translated. Every back end refuses a call without its result, and the reverse."""
+
+    def __init__(self, sent: BackendRequest) -> None:
+        self.items: list[Json] = []
+        self.content = Content(sent)
+        self._sent, self._profile = sent, sent.options.backend.profile
+        self._calls: list[tuple[str, str]] = []  # the client's id of each, and the back end's
+        self._results: defaultdict[str | None, deque[Block]] = defaultdict(deque)  # by id, which may repeat
+
+    def write(self, turns: Sequence[Message]) -> None:
+        def starts_answer(at: int) -> bool:
+            return turns[at].role == "assistant" != turns[at - 1].role
+
+        self.items = write_items(
+            self._sent,
+            turns,
+            lambda items, start, end: self._write(items, turns[start:end]),
+            may_end=starts_answer,
+        )
+        if not self.items and not self._sent.unread_pdfs:
+            raise InvalidRequest("messages: every turn is empty.")
+
+    def _write(self, items: list[Json], turns: Sequence[Message]) -> None:
+        self.items = items
+        # Results must follow their calls directly, so each side's run of turns is taken as a whole.
+        for is_assistant, run in itertools.groupby(turns, lambda turn: turn.role == "assistant"):
+            checkpoint()
+            if is_assistant:
+                self._add_assistant(run)
+            else:
+                self._add_client_turns(run)
+        self._add_client_turns(())
+
+    @abstractmethod
+    def _add_assistant(self, turns: Iterable[Message]) -> None:
+        """Notes each call in `_calls`."""
+
+    @abstractmethod
+    def _add_client_turns(self, turns: Iterable[Message]) -> None:
+        """Writes a result for each call, and then the rest of the turns."""
+
+    def _keep_results(self, blocks: Iterable[Block]) -> list[Piece]:
+        """Returns what the other blocks say."""
+        pieces: list[Piece] = []
+        for block in blocks:
+            if block.type == "tool_result":
+                self._results[block.tool_use_id].append(block)
+            else:
+                pieces += self.content.of_block(block)
+        return pieces
+
+    def _take_pairs(self) -> Iterator[tuple[str, Block | None]]:
+        """The back end's id of each call, in the calls' order, with its result."""
+        calls, self._calls = self._calls, []
+        for id, call_id in calls:
+            waiting = self._results.get(id)
+            yield call_id, waiting.popleft() if waiting else None
+
+    def _take_strays(self) -> list[Piece]:
+        """The results that are left, as a user would tell of them."""
+        pieces: list[Piece] = []
+        for strays in self._results.values():
+            for stray in strays:
+                pieces += ["[Result of an earlier tool call]", *self.content.of_result(stray)]
+        self._results.clear()
+        return pieces
+
+    def _missing_result(self) -> str:
+        return note(self._sent, "tool_result", "The result", "the client sent none")
+
+    def _not_in_an_answer(self) -> str:
+        return note(self._sent, "image", "An attachment", "an assistant turn holds only text")
