@@ -24,9 +24,11 @@ class CachedList(list[T]):
         self.settled, self.results = 0, {}
 
 
-def derived(source: Sequence[T], items: list[U], settled: int) -> list[U]:
-    """A stage's output, whose first `settled` items were made from settled ones alone."""
-    return CachedList(items, settled, source.results) if isinstance(source, CachedList) else items
+def derived(source: Sequence[T], items: list[U], settled: int | None = None) -> list[U]:
+    """A stage's output, of which so many items, or as many as in the source, were made from settled ones."""
+    if not isinstance(source, CachedList):
+        return items
+    return CachedList(items, source.settled if settled is None else settled, source.results)
 
 
 def resume(

@@ -4,7 +4,7 @@ import codecs
 import contextlib
 import random
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -106,8 +106,21 @@ def join(texts: Iterable[str | msgspec.Raw], separator: str) -> str | msgspec.Ra
     if all(isinstance(text, str) and (len(text) < 256 or text.isascii()) for text in kept):
         return separator.join(kept)
     # As a str, one emoji would make every character of the result take four bytes.
-    inner = encode(separator)[1:-1].join(memoryview(encode(text))[1:-1] for text in kept)
-    return msgspec.Raw(b'"%b"' % inner)
+    joined = bytearray(b'"')
+    for at, text in enumerate(kept):
+        for piece in _in_slices(separator if at else "", text):
+            joined += memoryview(encode(piece) if isinstance(piece, str) else piece)[1:-1]
+    joined += b'"'
+    return msgspec.Raw(joined)
+
+
+def _in_slices(*texts: str | msgspec.Raw) -> Iterator[str | msgspec.Raw]:
+    """Encoding a whole str would leave a UTF-8 copy attached to it."""
+    for text in texts:
+        if isinstance(text, str):
+            yield from (text[start : start + _SCAN_WINDOW] for start in range(0, len(text), _SCAN_WINDOW))
+        else:
+            yield text
 
 
 def compact(value: msgspec.Raw) -> str:

@@ -16,6 +16,7 @@ from gateway.concurrency import quick_lock
 from gateway.errors import GatewayError
 
 Labels = tuple[str, ...]
+Increment = tuple[tuple[str, Labels], float]  # a metric's name and labels, and the amount
 
 _MOST_PENDING = 100_000
 _REASONS: dict[type, str] = {
@@ -64,8 +65,8 @@ class Counters:
         self._metrics = _PendingSums(database, counters, _metric_row)
         self._refusals = _PendingSums(database, refusals, _refusal_row)
 
-    def add(self, *increments: tuple[str, Labels, float]) -> None:
-        self._metrics.add([((name, labels), amount) for name, labels, amount in increments])
+    def add(self, increments: Iterable[Increment]) -> None:
+        self._metrics.add(increments)
 
     def count_refusal(self, organisation: str | None, error: GatewayError) -> None:
         """For a request that leaves no record. `organisation` is the caller's, if the caller is known."""
@@ -73,7 +74,7 @@ class Counters:
         hour = clock.now() // clock.HOUR * clock.HOUR
         organisation = organisation or error.organisation or ""
         self._refusals.add([((hour, organisation, reason), 1)])
-        self.add(("refusals", (organisation, reason, str(error.status)), 1))
+        self.add([(("refusals", (organisation, reason, str(error.status))), 1)])
 
     def flush(self, lane: Lane = Lane.METER) -> None:
         self._metrics.flush(lane)

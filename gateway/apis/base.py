@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 from gateway.apis import adjustments
+from gateway.apis.decoder import Decoder
 from gateway.apis.prefix_cache import CachingReader
 from gateway.apis.refusals.diagnosis import Diagnosis, RefusalContext
 from gateway.config import Backend, Model, Profile
@@ -114,35 +115,6 @@ class BackendRequest:
             ours = self.body.setdefault(name, extra)
             if isinstance(extra, dict) and isinstance(ours, dict):
                 self.body[name] = extra | ours
-
-
-class Decoder(Protocol):
-    """Reads one answer, streamed or whole. After it has raised, `take` still gives what came before."""
-
-    is_done: bool  # the rest of the body is of no use
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether the answer came in one piece and not as a stream."""
-
-    @property
-    def is_finished(self) -> bool:
-        """Whether the model has stopped, though the usage may be still to come."""
-
-    @property
-    def buffered(self) -> int:
-        """The bytes that it holds."""
-
-    @property
-    def usage(self) -> Usage:
-        """As the back end has reported it so far, with 0 for what it has not."""
-
-    def feed(self, data: bytes) -> None: ...
-
-    def finish(self, *, was_cut: bool) -> None:
-        """The body has ended. Adds an End for each choice, or raises if the answer is not whole."""
-
-    def take(self) -> list[Event]: ...
 
 
 @runtime_checkable

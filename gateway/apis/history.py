@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from gateway.apis.attachments import note
 from gateway.apis.base import BackendRequest, EncodeOptions
 from gateway.apis.content import Content, Piece
-from gateway.cached_list import derived, resume
+from gateway.cached_list import CachedList, derived, resume
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import Block, Message
 from gateway.errors import InvalidRequest
@@ -53,8 +53,10 @@ def write_items(
 ) -> list[Any]:
     """The back end's items for all of the source. `write(items, start, end)` adds those for a part of it."""
     options = sent.options
-    if options.pdf_texts or options.image_texts:  # the cache has not made room for these texts
-        source = list(source)
+    # The cache has not made room for the texts of attachments.
+    if not isinstance(source, CachedList) or options.pdf_texts or options.image_texts:
+        write(items := list[Any](), 0, len(source))
+        return items
 
     def continued(written: _Written, start: int, end: int) -> list[Any]:
         for name, value in written.notes.items():

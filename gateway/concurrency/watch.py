@@ -43,6 +43,10 @@ class Watch(ABC):
     @abstractmethod
     def wake(self) -> None: ...
 
+    def wake_on(self, fileno: int | None) -> bool:
+        """Also end a wait when this socket, or with None no socket, is readable. Returns whether it will."""
+        return False
+
     @abstractmethod
     def cancel(self) -> None:
         """Interrupt the started call, where that is possible."""
@@ -145,6 +149,7 @@ class _LoopWatch(Watch):
         self._timer_due = math.inf
         self._readable: Any = client and self._loop.io(client.fileno(), 1)
         self._must_poll = False
+        self._other: Any = None  # the watcher of another socket
 
     def start(self, task: Task[Any]) -> None:
         self._started = _PooledGreenlet.running(task, self.wake), task
@@ -155,6 +160,8 @@ class _LoopWatch(Watch):
             until = min(until, time.monotonic() + _POLL_INTERVAL)
         elif self._readable and not self._readable.active:
             self._readable.start(self._on_readable)
+        if self._other and not self._other.active:
+            self._other.start(self._on_other)
         if until < self._timer_due:  # a later moment leaves the timer as it is: waking early is cheaper
             self._stop_timer()
             self._timer_due = until
@@ -169,6 +176,12 @@ class _LoopWatch(Watch):
 
     def wake(self) -> None:
         self._loop.run_callback(self._resume)
+
+    def wake_on(self, fileno: int | None) -> bool:
+        if self._other:
+            self._other.close()
+        self._other = None if fileno is None else self._loop.io(fileno, 1)
+        return fileno is not None
 
     def cancel(self) -> None:
         if self._started:
@@ -192,6 +205,12 @@ class _LoopWatch(Watch):
         self._must_poll = True
         self.look_at_client()
         self._resume()
+
+    def _on_other(self) -> None:
+        if self._is_waiting:
+            self._waiter.switch(None)
+        else:  # the request is busy with a slow client, and the loop must not spin meanwhile
+            self._other.stop()
 
     def _on_timer(self) -> None:
         self._stop_timer()

@@ -90,7 +90,7 @@ def sample_prompt(body: Json, pieces_of: Callable[[Json], Iterable[PromptPiece]]
     sizes = [*map(len, texts), *map(len, map(jsontext.encode, items))]
     ends = list(itertools.accumulate(sizes, initial=0))
     if ends[-1] < _SAMPLED_FROM:
-        return count_prompt(pieces_of(body))
+        return count_prompt(pieces_of(body) if items else [fixed, *texts])
     step = ends[-1] / _SAMPLES
     first, overhead = random.random() * step, 0.0
     samples: list[bytes] = []

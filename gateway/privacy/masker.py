@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from gateway import jsontext
-from gateway.cached_list import resume
+from gateway.cached_list import derived, resume
 from gateway.concurrency.fairness import checkpoint
 from gateway.privacy.engine import compile_text
 from gateway.privacy.finder import WINDOW, Finder, slices
@@ -134,7 +134,7 @@ class Masking:
             masked = []
             for start, digest in zip_longest(range(0, len(items), _BATCH), _settled_digests(items)):
                 masked += self._batch(items[start : start + _BATCH], holds, layout, name, digest)
-            return masked
+            return derived(items, masked)
 
         return in_batches() if name == layout.conversation else self._looking_back(in_batches)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from gateway.apis.base import Decoder
+from gateway.apis.decoder import Decoder
 from gateway.conversation.events import Annotation, Choice, End, Event
 from gateway.conversation.usage import Usage
 from gateway.errors import BackendErrorResponse, BackendFailed

@@ -62,7 +62,7 @@ class Attempt:
     def run(self) -> Step[list[Event]]:
         """Sends a stream's content on as it comes, and returns the events that are left."""
         resources = self._resources
-        self._receiver = Receiver(self.call, self.prompt.payload(), resources.connection.wake)
+        self._receiver = Receiver(self.call, self.prompt.payload(), resources.connection.watch)
         with self.target.endpoint:
             if not (self.target.backend.concurrency and resources.backends):
                 return (yield from self._call())
@@ -141,6 +141,7 @@ class Attempt:
                     yield ping
         elif answer.decoder.is_done:
             if not task.done:
+                self._receiver.read_on()
                 self._reply.connection.wait_regardless(time.monotonic() + _WAIT_FOR_BODY_END)
         elif task.done:
             task.result()

@@ -19,30 +19,30 @@ class ClientConnection:
     def __init__(self, client: socket.socket | None, deadline: float = math.inf) -> None:
         self._deadline = deadline  # for one who will not wait as long as the back end may take
         self.is_cut_off = False
-        self._watch = new_watch(client)
-        self.wake = self._watch.wake
+        self.watch = new_watch(client)
+        self.wake = self.watch.wake
 
     def start(self, work: Callable[[], T]) -> Task[T]:
         """Make a blocking call beside the request. A wait ends when it does."""
-        self._watch.start(task := Task(work))
+        self.watch.start(task := Task(work))
         return task
 
     def cancel(self) -> None:
         """Interrupt the call that was started last."""
-        self._watch.cancel()
+        self.watch.cancel()
 
     def wait(self, until: float) -> None:
         """It may return early. Raises if the client has left or the gateway is shutting down."""
-        if not (self._watch.client_left or self.is_cut_off):
-            self._watch.wait(min(until, self._deadline))
-        if self._watch.client_left or self.is_cut_off:
+        if not (self.watch.client_left or self.is_cut_off):
+            self.watch.wait(min(until, self._deadline))
+        if self.watch.client_left or self.is_cut_off:
             self.check()
         if until > self._deadline and time.monotonic() >= self._deadline:
             raise BackendSilent("The back end did not answer in time.")
 
     def wait_regardless(self, until: float) -> None:
         """For what must be finished even without the client."""
-        self._watch.wait(until)
+        self.watch.wait(until)
 
     def back_off(self, tries: int, until: float) -> bool:
         """Pause before another try, for longer each time. Returns whether there is time for one."""
@@ -52,9 +52,9 @@ class ClientConnection:
         return True
 
     def check(self) -> None:
-        if not self._watch.client_left:
-            self._watch.look_at_client()
-        if self._watch.client_left:
+        if not self.watch.client_left:
+            self.watch.look_at_client()
+        if self.watch.client_left:
             raise ClientLeft
         if self.is_cut_off:
             raise Unavailable("The gateway is shutting down. Send the request again.")
@@ -64,4 +64,4 @@ class ClientConnection:
         self.wake()
 
     def close(self) -> None:
-        self._watch.close()
+        self.watch.close()

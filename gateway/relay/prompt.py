@@ -1,12 +1,15 @@
 """A request, encoded and masked for one back end."""
 
-import copy
 import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from msgspec import Raw
 
 from gateway import jsontext
 from gateway.apis import APIS, adjustments
 from gateway.apis.base import BackendRequest, EncodeOptions, Outbound
+from gateway.cached_list import CachedList, resume
 from gateway.config import Model, Settings
 from gateway.conversation.estimate import PromptPiece, count_prompt, count_resuming, sample_prompt
 from gateway.conversation.request import Request
@@ -93,9 +96,9 @@ class Prompt:
             return self.masking.mask(body, self.api.LAYOUT)
 
     def payload(self) -> bytes:
-        body = self.mask(self.sent.body)
+        body, turns = self.mask(self.sent.body), self.api.LAYOUT.conversation
         with self._resources.computing():
-            return jsontext.encode(body)
+            return jsontext.encode(body | {turns: _partly_encoded(body[turns])})
 
     def check_encoding(self) -> None:
         """Bulky text goes out unread. If a back end fails on it, this finds out whose fault that is."""
@@ -125,6 +128,18 @@ class Prompt:
         self.sent.body, self.sent.options.pdf_texts, self.sent.options.image_texts = {}, {}, None
 
 
+def _partly_encoded(items: Any) -> Any:
+    """The conversation, with one `Raw` in place of all the settled items."""
+    if not isinstance(items, CachedList):
+        return items
+
+    def advance(text: bytes, start: int, end: int) -> bytes:
+        return b",".join(filter(None, (text, jsontext.encode(items[start:end])[1:-1])))
+
+    text, at = resume(items, "json", b"", advance)
+    return [Raw(text), *items[at:]] if text else items
+
+
 class PromptBuilder:
     def __init__(self, settings: Settings, secret: Callable[[], bytes]) -> None:
         new_masker = functools.partial(Masker, off=settings.masking_off, patterns=settings.masking_patterns)
@@ -134,13 +149,6 @@ class PromptBuilder:
             raise SettingsError(f"masking: {error}") from None
         self._masker = functools.cache(lambda: new_masker(secret()))
         self._pdf_texts = PdfTexts()
-        self._describe: Describe | None = None
-
-    def with_describer(self, describe: Describe) -> "PromptBuilder":
-        """A builder that has images described, for a model that cannot see and names one that can."""
-        builder = copy.copy(self)
-        builder._describe = describe
-        return builder
 
     def build(
         self,
@@ -152,6 +160,7 @@ class PromptBuilder:
         max_tokens: int | None = None,
         unsupported: Collection[str] = (),
         always_mask: bool = False,
+        describe: Describe | None = None,  # for a model that cannot see, and names one that can
     ) -> Step[Prompt]:
         backend = target.backend
         api_name = backend.api_for(request.api, unsupported)
@@ -162,7 +171,7 @@ class PromptBuilder:
         masking = self._masker().begin(resources.organisation) if backend.mask or always_mask else None
         if masking:
             options.is_maskable = masking.would_change
-        if describe := target.model.vision_model and not always_mask and self._describe:
+        if describe and target.model.vision_model:
             options.image_texts = {}
         with resources.computing():
             if request.output_schema:
@@ -174,7 +183,7 @@ class PromptBuilder:
             if must_rewrite:
                 request = tool_choice.rewrite(request)
             sent = api.encode(request, options)
-            if (most := adjustments.bound(unsupported, "images>")) and sent.images > most:
+            if sent.images and (most := adjustments.bound(unsupported, "images>")) and sent.images > most:
                 options.images_too_many = sent.images - most
                 sent = api.encode(request, options)
         if sent.unread_pdfs:

@@ -8,7 +8,7 @@ from typing import Any
 from gateway import jsontext
 from gateway.accounts import clock
 from gateway.accounts.callers import Caller
-from gateway.accounts.counters import Counters
+from gateway.accounts.counters import Counters, Increment
 from gateway.accounts.entries import Record
 from gateway.accounts.outages import OutageLog
 from gateway.errors import GatewayError
@@ -50,7 +50,10 @@ class Telemetry:
             line = _line(info, caller, error, record)
             if failures:
                 line["backend_failures"] = [f"{failure.backend}: {failure.error}" for failure in failures]
-            log.info(jsontext.encode(line).decode())
+            # `log.info` would search the stack for its caller.
+            log.handle(
+                log.makeRecord(log.name, logging.INFO, "", 0, jsontext.encode(line).decode(), (), None)
+            )
         if record and caller:
             self._on_record(record, caller)
 
@@ -63,21 +66,22 @@ def _gave_up_waiting(record: Record) -> bool:
 
 def _count(counters: Counters, record: Record) -> None:
     who = record.organisation, record.model
-    counters.add(
-        ("requests", (*who, record.backend, record.outcome), 1),
-        ("tokens", (*who, "input"), record.input_tokens),
-        ("tokens", (*who, "cached"), record.cached_tokens),
-        ("tokens", (*who, "cache_write"), record.cache_write_tokens),
-        ("tokens", (*who, "output"), record.output_tokens),
-        ("cost", who, record.cost / UNIT),
-    )
+    increments: list[Increment] = [
+        (("requests", (*who, record.backend, record.outcome)), 1),
+        (("tokens", (*who, "input")), record.input_tokens),
+        (("tokens", (*who, "cached")), record.cached_tokens),
+        (("tokens", (*who, "cache_write")), record.cache_write_tokens),
+        (("tokens", (*who, "output")), record.output_tokens),
+        (("cost", who), record.cost / UNIT),
+    ]
     if record.first_token_ms is not None:
         seconds = record.first_token_ms / 1000
         bucket = FIRST_TOKEN_BUCKETS[bisect.bisect_left(FIRST_TOKEN_BUCKETS, seconds)]
-        counters.add(
-            ("first_token_bucket", (record.model, str(bucket)), 1),
-            ("first_token_sum", (record.model,), seconds),
-        )
+        increments += [
+            (("first_token_bucket", (record.model, str(bucket))), 1),
+            (("first_token_sum", (record.model,)), seconds),
+        ]
+    counters.add(increments)
 
 
 def _line(

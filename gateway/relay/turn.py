@@ -21,7 +21,7 @@ from gateway.errors import (
 )
 from gateway.relay.attempt import Attempt
 from gateway.relay.intake import Resources
-from gateway.relay.prompt import Prompt, PromptBuilder
+from gateway.relay.prompt import Describe, Prompt, PromptBuilder
 from gateway.relay.reply import COMMITTED, Reply, Step
 from gateway.relay.rules import tool_choice
 from gateway.relay.rules.base import UnusableAnswer
@@ -64,6 +64,7 @@ class Turn:
         admit: Admit,
         *,
         is_last: bool = True,
+        describe: Describe | None = None,
     ) -> None:
         self.prompt: Prompt | None = None  # the latest
         self.attempt: Attempt | None = None  # the latest that reached a back end
@@ -72,6 +73,7 @@ class Turn:
         self._bad_luck: GatewayError | None = None  # a failure that says nothing of the back end's health
         self._request, self._reply, self._resources = request, reply, resources
         self._prompts, self._quirks, self._admit, self._is_last = prompts, quirks, admit, is_last
+        self._describe = describe
 
     def run(self, targets: Sequence[Target]) -> Step[list[Event]]:
         """Sends a stream's content on as it comes, and returns the events that are left."""
@@ -157,13 +159,14 @@ class Turn:
             self._reply.run_beside,
             max_tokens=cap,
             unsupported=frozenset(unsupported),
+            describe=self._describe,
         )
         if (affordable := self._admit(prompt)) and (not cap or affordable < cap):
             wanted = cap or target.model.max_output
             prompt.set_max_tokens(min(affordable, wanted))
             if affordable < wanted:
                 prompt.sent.left_out.add("max_tokens")
-        least = adjustments.bound(unsupported, "max_tokens<")
+        least = unsupported and adjustments.bound(unsupported, "max_tokens<")
         if least and (prompt.sent.options.max_tokens or least) < least:
             prompt.set_max_tokens(least)
             prompt.sent.left_out.add("max_tokens")

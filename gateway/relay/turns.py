@@ -50,10 +50,11 @@ class Turns:
                 request,
                 self._reply,
                 self._resources,
-                self._prompts.with_describer(self._describer.describe),
+                self._prompts,
                 self._quirks,
                 self._bill.admitter(request, self._models),
                 is_last=is_last,
+                describe=self._describer.describe,
             )
             try:
                 return (yield from turn.run(self.targets))

@@ -6,6 +6,7 @@ and read the environment at every request. All that we rely on beneath `HTTPAdap
 
 import contextvars
 import http.client
+import io
 import os
 import socket
 import time
@@ -21,6 +22,7 @@ from requests.adapters import HTTPAdapter
 from gateway.concurrency import poll_now, time_limit
 
 _KEPT_CONNECTIONS = 1024
+_BUFFER = 64 * 1024  # above a TLS record, so that no decrypted bytes wait where a poll cannot see them
 _LONGEST_IDLE = 50  # seconds; load balancers drop idle connections, some without closing them
 
 
@@ -35,6 +37,10 @@ socket_user: contextvars.ContextVar[SocketUser] = contextvars.ContextVar("socket
 
 
 class _FinalResponse(http.client.HTTPResponse):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fp = io.BufferedReader(self.fp.detach(), _BUFFER)
+
     def begin(self) -> None:
         """http.client skips only `100 Continue`; proxies also send `103 Early Hints`."""
         super().begin()

@@ -11,8 +11,8 @@ import urllib3
 
 from gateway.errors import BackendErrorResponse, BackendFailed, BackendSilent, Unreachable, clear_frames
 from gateway.jsontext import LARGEST_BODY
-from gateway.transport import chunks
 from gateway.transport.adapter import Adapter, socket_user
+from gateway.transport.chunks import ArrivedChunks
 
 _READ_SIZE = 65_536
 _LARGEST_ERROR = 256 * 1024
@@ -30,7 +30,9 @@ class Call:
         self._connect_timeout = connect_timeout
         self._sock: socket.socket | None = None
         self._response: Any = None
+        self._chunks: ArrivedChunks | None = None
         self._reused = self._hung_up = False
+        self._blocks = True  # whether a read of the socket does
 
     def uses(self, sock: socket.socket, *, reused: bool) -> None:
         self._sock, self._reused = sock, reused
@@ -51,7 +53,13 @@ class Call:
         response = self._response
         try:
             if response.chunked and response.supports_chunked_reads():
-                yield from chunks.arriving(response, _READ_SIZE)
+                # TLS inside a proxy's TLS has a buffer that the socket does not show.
+                self._chunks = ArrivedChunks(response) if isinstance(self._sock, socket.socket) else None
+                for piece in response.read_chunked(_READ_SIZE, decode_content=True):
+                    yield piece
+                    if self._sock and not self._blocks:
+                        self._blocks = True
+                        self._sock.settimeout(None)
             else:  # `read` would wait for a full piece
                 while piece := response.read1(_READ_SIZE, decode_content=True):
                     yield piece
@@ -62,6 +70,20 @@ class Call:
         finally:
             response.close()
             response.release_conn()
+
+    def take_arrived(self) -> tuple[bytes, bool]:
+        """Between `pieces`, without blocking: more of the body, and whether the buffer is now empty."""
+        if not (self._sock and self._chunks and self._chunks.are_next):
+            return b"", False
+        if self._blocks:
+            self._blocks = False
+            self._sock.settimeout(0)
+        return self._chunks.take()
+
+    @property
+    def fileno(self) -> int:
+        assert self._sock
+        return self._sock.fileno()
 
     def read_all(self, limit: int, timeout: float) -> bytes:
         """The whole of a short body, or what there is of a long or slow one."""

@@ -42,6 +42,8 @@ class _StartedBody:
 
 
 class _PlainResponse(Response):
+    default_mimetype = None
+
     def get_wsgi_headers(self, environ: Any) -> Headers:
         """Werkzeug would copy and check each header, to correct a Location or a length that needs none."""
         return self.headers
@@ -61,10 +63,10 @@ def generation_view(api: Inbound) -> View:
         more = [("Content-Length", str(len(first)))] if reply.state is FINISHED else []
         if reply.is_stream or reply.state is not FINISHED:
             more += _UNBUFFERED
+        kind = "text/event-stream; charset=utf-8" if reply.is_stream else "application/json"
         return _PlainResponse(
             _StartedBody(first, parts, Patience(info.client, timeout)),
-            headers=headers.of_success(info, generation.summary()) + more,
-            content_type="text/event-stream; charset=utf-8" if reply.is_stream else "application/json",
+            headers=[("Content-Type", kind), *headers.of_success(info, generation.summary()), *more],
             direct_passthrough=True,
         )
 

@@ -16,7 +16,8 @@ from gateway.apis.chat.chunks import (
     decode_text_chunk,
     read_chunk,
 )
-from gateway.apis.sse import DONE, Framing
+from gateway.apis.decoder import Decoder
+from gateway.apis.sse import DONE
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation import signature
 from gateway.conversation.events import (
@@ -24,7 +25,6 @@ from gateway.conversation.events import (
     CallFragment,
     Choice,
     End,
-    Event,
     Signature,
     Text,
     Thinking,
@@ -51,15 +51,12 @@ class Extras(NamedTuple):
     delta: Json
 
 
-class ChatDecoder:
+class ChatDecoder(Decoder):
     def __init__(self, sent: BackendRequest) -> None:
-        self.is_done = False
+        super().__init__()
         self._profile, self._choices = sent.options.backend.profile, sent.choices
         self._passes_through = sent.passes_through
         self._stop_sequences = () if sent.passes_through else sent.body.get("stop", ())
-        self._framing = Framing()
-        self._events: list[Event] = []
-        self._text: list[str] = []  # what one read brings leaves as one event
         self._is_in_text = False
         self._counts = _NO_COUNTS
         self._timings: Json = {}
@@ -68,10 +65,6 @@ class ChatDecoder:
         self._finished: set[int] = set()
         self._details: list[Json] = []  # OpenRouter's reasoning_details, which the next turn needs
         self._details_size = 0
-
-    @property
-    def is_whole(self) -> bool:
-        return bool(self._framing.is_whole)
 
     @property
     def is_finished(self) -> bool:
@@ -88,24 +81,13 @@ class ChatDecoder:
             (counts := replace(counts)).add_timings(self._timings)
         return counts.read(self._profile.reasoning_counted_apart)
 
-    def feed(self, data: bytes) -> None:
-        self._read(self._framing.feed(data))
-
-    def finish(self, *, was_cut: bool) -> None:
-        if not self.is_done and not was_cut:
-            self._read(self._framing.end())
-            self.is_done |= self.is_whole
+    def _end_answer(self) -> None:
         if not self.is_done and not self.is_finished:
             raise BackendFailed("The back end's answer broke off before its end.")
         self._sign()
         for index in sorted(self._ends) or [0]:
             self._select(index)
             self._add(self._ends.get(index) or End("end_turn"))
-
-    def take(self) -> list[Event]:
-        self._end_text()
-        events, self._events = self._events, []
-        return events
 
     def _read(self, payloads: list[bytes]) -> None:
         is_whole = self.is_whole
@@ -133,6 +115,7 @@ class ChatDecoder:
                 self._pass_choices(chunk.choices, payload)
             else:
                 self._read_choice(chunk.choices[0])
+            self.is_done = is_whole
             self._is_in_text = (
                 bool(self._text)
                 and self._choices == 1
@@ -261,15 +244,6 @@ class ChatDecoder:
         if choice != self._choice:
             self._choice = choice
             self._add(Choice(choice))
-
-    def _add(self, event: Event) -> None:
-        self._end_text()
-        self._events.append(event)
-
-    def _end_text(self) -> None:
-        if text := "".join(self._text):
-            self._events.append(Text(text))
-        self._text.clear()
 
 
 def _failure(message: str) -> BackendErrorResponse:

@@ -12,19 +12,18 @@ from msgspec.structs import replace
 
 from gateway import jsontext
 from gateway.apis.base import BackendRequest
+from gateway.apis.decoder import Decoder
 from gateway.apis.messages import signatures
 from gateway.apis.messages.counting import SEALED_CHARACTERS_PER_TOKEN
 from gateway.apis.messages.usage import billed
-from gateway.apis.sse import DONE, Framing, is_keep_alive
+from gateway.apis.sse import DONE, is_keep_alive
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.events import (
     Annotation,
     BlockStart,
     CallFragment,
     End,
-    Event,
     Signature,
-    Text,
     Thinking,
 )
 from gateway.conversation.usage import Usage
@@ -67,23 +66,16 @@ class _OpenBlock:
         return "".join(self.pieces.get(name, ()))
 
 
-class MessageDecoder:
+class MessageDecoder(Decoder):
     def __init__(self, sent: BackendRequest) -> None:
-        self.is_done = False
+        super().__init__()
         self._sent, self._passes_through = sent, sent.passes_through
-        self._framing = Framing()
-        self._events: list[Event] = []
-        self._text: list[str] = []  # what one read brings leaves as one event
         self._block: _OpenBlock | None = None
         self._is_in_text = False
         self._counts: Json = {}
         self._searches = 0
         self._owes_usage = False  # something was billed that only the final counts tell
         self._end: End | None = None
-
-    @property
-    def is_whole(self) -> bool:
-        return bool(self._framing.is_whole)
 
     @property
     def is_finished(self) -> bool:
@@ -105,21 +97,11 @@ class MessageDecoder:
         is_thinking = bool(self._block and self._block.fields["type"] == "thinking")
         return self._owes_usage or (is_thinking and self._sent.options.backend.profile.reasoning_hidden)
 
-    def feed(self, data: bytes) -> None:
-        self._read(self._framing.feed(data))
-
-    def finish(self, *, was_cut: bool) -> None:
-        if not self.is_done and not was_cut:
-            self._read(self._framing.end())
+    def _end_answer(self) -> None:
         if not self._end:
             raise BackendFailed("The back end's answer broke off before its end.")
         self._close()
         self._add(self._end)
-
-    def take(self) -> list[Event]:
-        self._end_text()
-        events, self._events = self._events, []
-        return events
 
     def _read(self, payloads: list[bytes]) -> None:
         for payload in payloads:
@@ -304,15 +286,6 @@ class MessageDecoder:
     def _annotate(self, event: Json, size: int = 0) -> None:
         if self._passes_through:
             self._add(Annotation(event, size))
-
-    def _add(self, event: Event) -> None:
-        self._end_text()
-        self._events.append(event)
-
-    def _end_text(self) -> None:
-        if self._text:
-            self._events.append(Text("".join(self._text)))
-            self._text.clear()
 
 
 def _hidden_tokens(sealed: str, shown: str) -> int:

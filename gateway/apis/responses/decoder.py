@@ -1,6 +1,6 @@
 """Reads a Responses answer into events. A whole reply is read as the last event of a stream."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from msgspec import Raw
@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from gateway import jsontext
 from gateway.apis.base import BackendRequest
+from gateway.apis.decoder import Decoder
 from gateway.apis.responses import reasoning, wire
 from gateway.apis.responses.natives import ItemEnd, OtherEvent, OtherItem, PartStart
 from gateway.apis.responses.output import CALL_TEXTS, PARTS
 from gateway.apis.responses.toolset import flat_name
 from gateway.apis.responses.wire import OutputItem, OutputPart, StreamEvent
-from gateway.apis.sse import DONE, Framing, is_keep_alive
+from gateway.apis.sse import DONE, is_keep_alive
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import present
 from gateway.conversation.events import (
@@ -21,7 +22,6 @@ from gateway.conversation.events import (
     BlockStart,
     CallFragment,
     End,
-    Event,
     Signature,
     Text,
     Thinking,
@@ -64,54 +64,36 @@ class _Progress:
     is_done: bool = False
 
 
-class ResponsesDecoder:
+class ResponsesDecoder(Decoder):
     def __init__(self, sent: BackendRequest) -> None:
-        self.is_done = self.is_finished = False
+        super().__init__()
         self._options, self._passes_through = sent.options, sent.passes_through
         # A client that neither thinks nor calls tools expects its text first, and can do without the state.
         self._needs_state = sent.passes_through or bool(sent.tools) or "reasoning" in sent.body
         self._cap = sent.body.get("max_output_tokens")
-        self._framing = Framing()
-        self._events: list[Event] = []
-        self._pieces: list[str] = []  # of the open part; what one read brings leaves as one event
         self._items: list[_Progress] = []
         self._by_place: dict[int | str | None, _Progress] = {}  # by output_index, and by id
         self._part: tuple[_Progress, str, int] | None = None
         self._last_delta: tuple[StreamEvent, _Progress] | None = None  # without its text
         self._counts, self._searches = Usage(), 0
-        self._end = End("end_turn")
+        self._end, self._has_response = End("end_turn"), False
 
     @property
-    def is_whole(self) -> bool:
-        return bool(self._framing.is_whole)
-
-    @property
-    def buffered(self) -> int:
-        return self._framing.buffered
+    def is_finished(self) -> bool:
+        return self._has_response
 
     @property
     def usage(self) -> Usage:
         return replace(self._counts, searches=self._searches) if self._searches else self._counts
 
-    def feed(self, data: bytes) -> None:
-        self._read(self._framing.feed(data))
-
-    def finish(self, *, was_cut: bool) -> None:
-        if not self.is_done and not was_cut:
-            self._read(self._framing.end())
+    def _end_answer(self) -> None:
         if not self.is_finished:
             raise BackendFailed("The back end's answer broke off before its end.")
         self._add(self._end)
 
-    def take(self) -> list[Event]:
-        self._end_pieces()
-        events, self._events = self._events, []
-        return events
-
     def _read(self, payloads: list[bytes]) -> None:
-        for payload in payloads:
-            if (last := self._last_delta) and self._continues_text(last, payload):
-                continue
+        rest = iter(payloads)
+        while (payload := self._skip_text(rest) if self._last_delta else next(rest, None)) is not None:
             self._last_delta = None
             if not (payload := payload.strip()):
                 continue
@@ -133,18 +115,21 @@ class ResponsesDecoder:
                 checkpoint()
                 self._read_event(event, payload)
 
-    def _continues_text(self, last: tuple[StreamEvent, _Progress], payload: bytes) -> bool:
-        """Most of a stream is events that differ from the one before only in their text."""
-        try:
-            event = wire.EVENT.decode(payload)
-        except (ValueError, RecursionError):
-            return False
-        text, event.delta = event.delta, None
-        if not (text and type(text) is str and event == last[0]):
-            return False
-        last[1].read += len(text)
-        self._pieces.append(text)
-        return True
+    def _skip_text(self, payloads: Iterator[bytes]) -> bytes | None:
+        """Take the events that differ from the last one only in their text, and return the first other."""
+        assert self._last_delta
+        (last, item), decode = self._last_delta, wire.EVENT.decode
+        for payload in payloads:
+            try:
+                event = decode(payload)
+            except (ValueError, RecursionError):
+                return payload
+            text, event.delta = event.delta, None
+            if not (text and type(text) is str and event == last):
+                return payload
+            item.read += len(text)
+            self._text.append(text)
+        return None
 
     def _read_event(self, event: StreamEvent, payload: bytes) -> None:
         if (type := _CALL_DELTAS.get(event.type)) and isinstance(event.delta, str):
@@ -188,7 +173,7 @@ class ResponsesDecoder:
             self._end.reason = "refusal" if details.get("reason") == "content_filter" else "max_tokens"
         if self._passes_through:
             self._end.native = _others(payload, _NOT_PASSED) | {"incomplete_details": details}
-        self.is_done = self.is_finished = True
+        self.is_done = self._has_response = True
 
     def _find(self, index: int | None, id: str | None) -> _Progress | None:
         """llama.cpp sends no index, and some proxies give each event another id."""
@@ -303,10 +288,10 @@ class ResponsesDecoder:
         if not part or part[0] is not item or part[1] != kind or part[2] != index:
             self._start_part(item, kind, index)
         item.read += len(text)
-        self._pieces.append(text)
+        self._text.append(text)
 
     def _start_part(self, item: _Progress, kind: str, index: int) -> None:
-        self._end_pieces()
+        self._end_text()
         is_thought, continues = kind in _THOUGHTS, self._part and self._part[0] is item
         block = (
             {"type": "thinking", "thinking": "", "signature": ""}
@@ -316,7 +301,7 @@ class ResponsesDecoder:
         if self._passes_through:
             self._add(BlockStart(block, PartStart(item.key, item.fields, kind)))
         elif continues:
-            self._pieces += ["\n\n"] if is_thought else []
+            self._text += ["\n\n"] if is_thought else []
         elif (
             item.key
             and self._items[item.key - 1].type != "reasoning"
@@ -325,17 +310,7 @@ class ResponsesDecoder:
             self._add(BlockStart(block))
         if kind == "refusal":
             self._end.reason = "refusal"
-        self._part = item, kind, index
-
-    def _add(self, event: Event) -> None:
-        self._end_pieces()
-        self._events.append(event)
-
-    def _end_pieces(self) -> None:
-        if self._pieces:
-            assert self._part
-            self._events.append((Thinking if self._part[1] in _THOUGHTS else Text)("".join(self._pieces)))
-            self._pieces.clear()
+        self._part, self._text_type = (item, kind, index), Thinking if is_thought else Text
 
 
 def _others(payload: bytes | Raw, known: Collection[str]) -> Json:
