@@ -67,5 +67,5 @@ def test_the_reply_is_the_same_without_them(client, backend, data):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sse, "_PLAIN_EVENT", re.compile(rb"(?!)"))
         patch.setattr(chat_decoder, "decode_text_chunk", refuse)
-        patch.setattr(ResponsesDecoder, "_continues_text", lambda *_: False)
+        patch.setattr(ResponsesDecoder, "_skip_text", lambda _, payloads: next(payloads, None))
         assert outcome(client, backend, pieces) == quick

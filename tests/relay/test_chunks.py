@@ -5,11 +5,12 @@ import http.client
 import io
 from types import SimpleNamespace
 
+import pytest
 import urllib3
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.transport.chunks import arriving
+from gateway.transport.chunks import ArrivedChunks
 
 NEXT = b"HTTP/1.1 200 the next response"
 BODIES = st.lists(
@@ -27,6 +28,14 @@ def opened(wire, buffer=8192, **headers):
     original.begin()
     headers["transfer-encoding"] = "chunked"
     return urllib3.HTTPResponse(original, headers, preload_content=False, original_response=original), reader
+
+
+def arriving(response, most):
+    chunks = ArrivedChunks(response)
+    for piece in response.read_chunked(most, decode_content=True):
+        yield piece
+        while chunks.are_next and (more := chunks.take()[0]):
+            yield more
 
 
 def outcome(read, wire, buffer):
@@ -54,6 +63,15 @@ def test_any_framing_cut_anywhere(bodies, buffer, data):
 def test_what_has_arrived_comes_as_one_piece():
     response, _ = opened(framed([b"token"] * 50))
     assert list(arriving(response, 100)) == [b"token", b"token" * 49]
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_drained"), [(b"", True), (b"5", False), (b"5\r\ntok", False), (b"0\r\n\r\n", False)]
+)
+def test_it_says_whether_more_is_buffered(rest, is_drained):
+    response, _ = opened(b"5\r\ntoken\r\n" * 3 + rest)
+    pieces = response.read_chunked(100)
+    assert (next(pieces), ArrivedChunks(response).take()) == (b"token", (b"token" * 2, is_drained))
 
 
 def test_a_compressed_body_is_decompressed():

@@ -3,7 +3,9 @@
 import datetime
 import gzip
 import ipaddress
+import itertools
 import json
+import random
 import socket
 import ssl
 import subprocess
@@ -14,7 +16,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.support.backend import Answers, Says, refuses
+from tests.support.backend import Answers, Says, Trickles, refuses
 from tests.support.server import GUNICORN, HELLO, KEY, events_of, eventually
 from tests.support.translation import message_in, summary, user
 
@@ -54,6 +56,42 @@ def test_streams_and_large_bodies_over_tls(serve, tls_backend, certificate):
     with gateway.post(stream=True) as response:
         assert any(event["type"] == "content_block_delta" for event in events_of(response))
     assert tls_backend.hung_up.wait(20)
+
+
+def framed(says):
+    return [b"%x\r\n%b\r\n" % (len(event), event) for event in says.events()] + [b"0\r\n\r\n"]
+
+
+@pytest.mark.parametrize("is_tls", [False, True])
+def test_a_stream_may_arrive_cut_anywhere(serve, backend, tls_backend, certificate, is_tls):
+    backend = tls_backend if is_tls else backend
+    gateway, rng = serve(GATEWAY_BACKEND_URL=backend.url, REQUESTS_CA_BUNDLE=certificate), random.Random(1)
+    for _ in range(8):
+        words = [f"{n}{' ' * rng.choice([1, 1, 1, 1, 1, 20_000, 70_000])}" for n in range(20)]
+        chunks = framed(Says(*words))
+        wire, ends = b"".join(chunks), list(itertools.accumulate(map(len, chunks)))
+        cuts = sorted(
+            {0, len(wire), *(end - rng.choice([0, 0, 0, 1, 2, 30]) for end in rng.sample(ends[:-1], 15))}
+        )
+        backend.script = Trickles([wire[start:end] for start, end in itertools.pairwise(cuts)])
+        assert summary(message_in(gateway.post(stream=True).content)) == ["".join(words)]
+
+
+def test_a_stall_inside_a_chunk_holds_back_neither_text_nor_pings(serve, backend):
+    opening, first, second, third, *rest = framed(Says("One", " two", " three"))
+    backend.script = Trickles(
+        [opening, first, second + third[:20], goes_on := threading.Event(), third[20:], *rest]
+    )
+    lines = serve(GATEWAY_PING_INTERVAL=0.1).post(stream=True).iter_lines(None)
+    assert all(any(sign in line for line in lines) for sign in (b" two", b"ping"))
+    goes_on.set()
+    assert all(any(sign in line for line in lines) for sign in (b" three", b"message_stop"))
+
+
+def test_the_connection_is_kept_when_the_last_chunk_comes_late(gateway, backend):
+    backend.script = Trickles(framed(Says("One", " two")))
+    assert all(gateway.post(stream=True).content for _ in range(8))
+    assert len({seen.connection for seen in backend.seen}) < 8
 
 
 def test_a_certificate_must_be_trusted_and_name_the_host(serve, tls_backend, certificate):

@@ -5,6 +5,7 @@ import json
 import select
 import socket
 import threading
+import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -56,6 +57,13 @@ class Answers:
     status: int
     body: object
     headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Trickles:
+    """A chunked response, framing and all, in the given writes. A step may be an Event to wait for."""
+
+    steps: list
 
 
 def refuses(message, status=400, **details):
@@ -170,6 +178,9 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(script, Answers):
             self._answer(script)
             return
+        if isinstance(script, Trickles):
+            self._trickle(script.steps)
+            return
         if script.before:
             self._wait_for(script.before)
         if body.get("stream"):
@@ -192,11 +203,20 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    def _stream(self, says, with_usage):
+    def _begin_stream(self):
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.send_header("transfer-encoding", "chunked")
         self.end_headers()
+
+    def _trickle(self, steps):
+        self._begin_stream()
+        for step in steps:
+            self._wait_for(step) if isinstance(step, threading.Event) else self.wfile.write(step)
+            time.sleep(0.002)
+
+    def _stream(self, says, with_usage):
+        self._begin_stream()
         hung_up = self.backend.hung_up
         try:
             for step in says.events(with_usage):
