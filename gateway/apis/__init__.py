@@ -3,13 +3,9 @@
 The modules beside them hold what several formats share. Nothing here does I/O or knows Flask.
 """
 
-from gateway.apis import chat, messages, responses
+from importlib import import_module
 
-APIS = {
-    api.name: api
-    for api in (
-        messages.API,
-        chat.API,
-        responses.API,
-    )
-}
+from gateway.apis.base import Api
+from gateway.config.settings import API_NAMES
+
+APIS: dict[str, Api] = {name: import_module(f"{__name__}.{name}").API for name in API_NAMES}

@@ -24,7 +24,17 @@ from gateway.config.fields import (
     positive,
     seconds,
 )
-from gateway.config.settings import Backend, Limits, Model, NewTenants, Profile, Search, Settings, Timeouts
+from gateway.config.settings import (
+    API_NAMES,
+    Backend,
+    Limits,
+    Model,
+    NewTenants,
+    Profile,
+    Search,
+    Settings,
+    Timeouts,
+)
 from gateway.money import LongContext, Price
 
 _OWN_NETWORKS = [
@@ -83,7 +93,7 @@ class BackendSchema(Schema):
     url = BaseUrl(required=True)
     key = OneOrMany(fields.String(validate=HEADER_VALUE), load_default=list)
     kind = Keyword(tuple(kinds.PROFILES))
-    api = Keyword(("chat", "messages", "responses"))
+    api = Keyword(API_NAMES)
     mask = Switch()
     enabled = Switch(load_default=True)
     concurrency = positive()

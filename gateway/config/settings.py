@@ -2,9 +2,12 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from gateway.money import Price
+
+ApiName = Literal["messages", "chat", "responses"]  # the registry: each names a package in gateway.apis
+API_NAMES: tuple[str, ...] = get_args(ApiName)
 
 NO_RESPONSES = "responses_api"  # learnt of a back end that turns out to have only Chat Completions
 
@@ -14,7 +17,7 @@ class Profile:
     """What one kind of back end takes and how it answers. The defaults are the `generic` kind."""
 
     kind: str = "generic"
-    api: Literal["chat", "messages", "responses"] = "chat"
+    api: ApiName = "chat"
     prefers_responses: bool = False
     hosted: bool = False
     key_header: str = "authorization"

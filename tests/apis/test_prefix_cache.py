@@ -64,7 +64,9 @@ class Agent:
         return [
             said
             | self.either(
-                {"tool_calls": [{"id": id, "function": function}]}, {"function_call": function}, {}
+                {"tool_calls": [{"id": id, "function": function}]},
+                {"function_call": function},
+                {"content": ""},
             ),
             {"role": "tool", "tool_call_id": answered, "content": self.either(self.words(), [text("Dry")])},
             *self.either(
@@ -121,7 +123,7 @@ def outcome(parse, kind, backend, **options):
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(("client", "backend"), ROUTES)
 def test_any_history_is_sent_as_it_would_be_without_the_cache(client, backend, seed):
-    agent, cache, hits = Agent(client, seed), PrefixCache(64 * MIB), 0
+    agent, cache, hits = Agent(client, seed, oddities=0.2 * (1 + seed)), PrefixCache(64 * MIB), 0
     rng, kind, options = agent.random, "generic", {}
     spacing = [{"ensure_ascii": False}, {"indent": 1}, {"separators": (",", ":")}][seed % 3]
     for step in range(32):

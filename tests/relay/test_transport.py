@@ -74,7 +74,7 @@ def test_a_stream_may_arrive_cut_anywhere(serve, backend, tls_backend, certifica
             {0, len(wire), *(end - rng.choice([0, 0, 0, 1, 2, 30]) for end in rng.sample(ends[:-1], 15))}
         )
         backend.script = Trickles([wire[start:end] for start, end in itertools.pairwise(cuts)])
-        assert summary(message_in(gateway.post(stream=True).content)) == ["".join(words)]
+        assert summary(message_in(gateway.post(stream=True, max_tokens=8000).content)) == ["".join(words)]
 
 
 def test_a_stall_inside_a_chunk_holds_back_neither_text_nor_pings(serve, backend):
