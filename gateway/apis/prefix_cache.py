@@ -13,6 +13,7 @@ from gateway import jsontext
 from gateway.apis import validation
 from gateway.cached_list import CachedList
 from gateway.concurrency import quick_lock
+from gateway.concurrency.fairness import checkpoint
 from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
 
@@ -183,6 +184,7 @@ def _extended(
         return prefix, rest, prefix.items + items
     position = 1
     for item in validation.decode_body(rest, jsontext.ITEMS)[:-_UNSETTLED]:
+        checkpoint()
         position = _skip_separator(rest, position) + len(item)
     if position > 1:
         # Copies, because a Raw keeps the whole of the text that it was decoded from.

@@ -79,6 +79,14 @@ def test_ollama_is_asked_whether_a_long_prompt_fits(serve, ollama):
     assert len(ollama.seen) == 4  # a short one needs no trial
 
 
+def test_the_trial_waits_for_a_place_at_the_back_end(serve, ollama):
+    settings = f'queue_timeout = 1\n[backends.b]\nurl = "{ollama.url}"\nconcurrency = 1'
+    gateway, ollama.script = serve(settings, GATEWAY_MODEL="small"), Says("First", threading.Event())
+    with gateway.post(stream=True):
+        assert not gateway.post(messages=[user("a " * 900)]).ok
+    assert [seen.path for seen in ollama.seen] == ["/v1/chat/completions"]
+
+
 def test_truncation_by_a_server_that_cannot_be_asked(serve, backend):
     long = [user("the " * 10_000)]
     gateway = serve(GATEWAY_BACKEND_KIND="ollama")
