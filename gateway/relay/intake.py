@@ -17,11 +17,12 @@ from gateway.errors import TooLarge
 from gateway.jsontext import MOST_ELEMENTS
 from gateway.relay.backend_places import BackendPlaces
 from gateway.relay.connection import ClientConnection
-from gateway.relay.memory import BYTES_PER_ELEMENT, COPIES, MemoryBudget
+from gateway.relay.memory import BYTES_PER_ELEMENT, COPIES, MemoryBudget, return_freed_memory
 from gateway.relay.request_info import RequestInfo
 from gateway.relay.slots import Slot, Slots
 
 _WAIT_FOR_MEMORY = 10  # seconds
+_VERY_LARGE = 96 * 2**20  # bytes that one request holds
 _COUNTS_AT_ONCE = 32  # one /context in Claude Code makes about 25
 
 
@@ -61,6 +62,8 @@ class Resources:
 
     def computing(self, *, even_if_left: bool = False) -> contextlib.AbstractContextManager[None]:
         """For work that grows with the request. It takes turns, and stops when the client leaves."""
+        if self._held > _VERY_LARGE:
+            return_freed_memory()  # what the last step left behind would add to this one's peak
         return self._share.working(bool if even_if_left else self.connection.check)
 
     def hold(self, purpose: str, size: int) -> None:

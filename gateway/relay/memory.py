@@ -16,9 +16,7 @@ BYTES_PER_ELEMENT = 100
 _HELD_PER_FREE = 8
 _LARGEST_SHARE = 0.8  # of one request
 
-# The prefix cache lives in what the requests leave free, and gives way to them.
-_FREE_PER_CACHED = 3
-_WORTH_RETURNING = 8 * 2**20
+_WORTH_RETURNING = 8 * 2**20  # bytes
 
 
 class MemoryBudget:
@@ -27,7 +25,7 @@ class MemoryBudget:
         self._size = self._free = size
         self._held: Counter[str] = Counter()
         self._lock = quick_lock()
-        self._prefixes = PrefixCache(size // _FREE_PER_CACHED)
+        self._prefixes = PrefixCache(self._room_for_cache)
 
     def change(self, organisation: str, by: int) -> bool:
         """Take more, if there is room, or give some back."""
@@ -39,12 +37,17 @@ class MemoryBudget:
             self._held[organisation] = held
             if not held:
                 del self._held[organisation]
-        if by > 0 and self._prefixes.shrink(self._free // _FREE_PER_CACHED) > _WORTH_RETURNING:
-            _return_freed_memory()
+        if by > 0 and self._prefixes.shrink(self._room_for_cache) > _WORTH_RETURNING:
+            return_freed_memory()
         return True
 
+    @property
+    def _room_for_cache(self) -> int:
+        """The prefix cache lives in what the requests leave free. The largest request leaves it nothing."""
+        return max(self._free - self._size // 4, 0) // 2
+
     def cache_reader(self, organisation: str, api: str, body: bytes) -> CachingReader | None:
-        return self._prefixes.reader(organisation, api, body, self._free // _FREE_PER_CACHED)
+        return self._prefixes.reader(organisation, api, body, self._room_for_cache)
 
     def refusal(self, organisation: str) -> GatewayError:
         headers = {"retry-after": "2"}
@@ -56,7 +59,7 @@ class MemoryBudget:
         )
 
 
-def _return_freed_memory() -> None:
-    """glibc maps a large body afresh, and would keep the small blocks that were freed for it."""
+def return_freed_memory() -> None:
+    """glibc keeps freed blocks for reuse, but maps those of a very large body afresh."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import io
 import socket
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import cast
 
 from flask import Request
@@ -38,19 +39,20 @@ class FlaskUpload:
                     return request.get_data(cache=False)
                 with time_limit(self._timeout + (length or LARGEST_BODY) / _SLOWEST_UPLOAD):
                     # If the stream is empty, the host app has read it, and Flask has the body.
-                    return b"".join(self._pieces(length, make_room)) or request.get_data(cache=False)
+                    return self._in_pieces(length, make_room) or request.get_data(cache=False)
         except (ClientDisconnected, OSError):
             raise InvalidRequest("The body did not arrive whole, or not in time.") from None
         except RequestEntityTooLarge:
             raise _too_large() from None
 
-    def _pieces(self, length: int | None, make_room: Callable[[int], None]) -> Iterator[bytes]:
-        size = 0
+    def _in_pieces(self, length: int | None, make_room: Callable[[int], None]) -> bytes:
+        body = io.BytesIO()  # joining a list would take twice the memory, and the allocator would keep it
         for piece in iter(functools.partial(self._request.stream.read, _PIECE), b""):
-            _check_size(size := size + len(piece))
+            _check_size(size := body.tell() + len(piece))
             make_room(length or size + _PIECE)
             checkpoint()
-            yield piece
+            body.write(piece)
+        return body.getvalue()
 
 
 class Patience(contextlib.AbstractContextManager["Patience"]):

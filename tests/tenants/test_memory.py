@@ -11,7 +11,7 @@ import requests
 from gateway import jsontext
 from tests.support.backend import Answers, Says, call, chunk, refuses
 from tests.support.server import KEY, events_of, eventually
-from tests.support.translation import message_in, user
+from tests.support.translation import assistant, message_in, tool_use, user
 
 MIB, LIMIT = 2**20, 400
 NEVER = threading.Event()
@@ -62,6 +62,17 @@ def test_large_requests_take_turns(serve, backend, peak_mib):
 def test_text_that_is_four_times_as_large_once_decoded(serve, path, peak_mib):
     gateway = serve(GATEWAY_BACKEND_MASK=1)
     assert post(gateway, body_of(prose(15) + "🙂 ana@example.com", prose(15) + "🙂"), path).ok
+    assert peak_mib(gateway) < LIMIT
+
+
+def test_the_prefix_cache_makes_room_for_a_large_request(serve, backend, peak_mib):
+    gateway = serve(GATEWAY_BACKEND_MASK=1)
+    backend.script = lambda body: backend.seen.clear() or Says("Hi")
+    for number in range(16):
+        turns = [user(f"{'.' * number}🙂 {prose(0.05)}"), assistant(tool_use(city=f"🙂 {prose(0.05)}"))] * 10
+        for _ in range(3):
+            assert post(gateway, body_of(messages=[*turns, user("Go on.")])).ok
+    assert post(gateway, body_of(prose(15) + "🙂 ana@example.com", prose(15) + "🙂")).ok
     assert peak_mib(gateway) < LIMIT
 
 
