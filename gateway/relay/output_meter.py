@@ -21,9 +21,8 @@ class OutputMeter:
         self.size = 0  # of all events, in bytes
         self.held_size = 0  # of the calls among them, which wait for the answer's end
         self.shown_thinking = 0  # characters
-        self._counted_tokens = self._counted_characters = self._hidden_tokens = 0
-        self._uncounted: list[str] = []
-        self._last_arguments = ""
+        self._counted_tokens = self._hidden_tokens = 0
+        self._uncounted = self._last_arguments = ""
 
     @property
     def tokens(self) -> int:
@@ -36,10 +35,10 @@ class OutputMeter:
             return []
         for at, event in enumerate(events):
             content = event.text if type(event) is Text else self._content(event)
-            self.size += len(content) + _EVENT_SIZE
-            self.characters += len(content)
-            self._uncounted.append(content)
-            if self.characters - self._counted_characters >= _ESTIMATED_EVERY or len(self._uncounted) > 512:
+            self.size += (length := len(content)) + _EVENT_SIZE
+            self.characters += length
+            self._uncounted += content
+            if len(self._uncounted) >= _ESTIMATED_EVERY:
                 before = self._counted_tokens
                 self._count()
                 if self._counted_tokens > self.limit:
@@ -74,9 +73,8 @@ class OutputMeter:
         return ""
 
     def _count(self) -> None:
-        self._counted_tokens += estimate_text("".join(self._uncounted))
-        self._counted_characters = self.characters
-        self._uncounted.clear()
+        self._counted_tokens += estimate_text(self._uncounted)
+        self._uncounted = ""
 
     def _cut(self, event: Event, share: float) -> list[Event]:
         """The share of the last event that is within the limit."""

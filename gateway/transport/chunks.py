@@ -27,6 +27,10 @@ class ArrivedChunks:
             buffered = reader.peek()
         except OSError as error:  # urllib3 will meet a failure again, as the end of the body
             return b"", isinstance(error, ssl.SSLWantReadError)
+        size, _, rest = buffered.partition(b"\r\n")
+        if size == b"%x" % (len(rest) - 2) != b"0" and rest.endswith(b"\r\n"):  # as usual: one token
+            reader.read(len(buffered))
+            return rest[:-2], True
         lines = buffered.split(b"\r\n")
         sizes, bodies = lines[0:-2:2], lines[1:-1:2]
         if b"" in bodies:  # the last chunk
