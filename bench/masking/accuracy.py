@@ -11,9 +11,10 @@ from typing import Any
 from bench.masking.identifiers import Identifiers, secret_parts
 from gateway.apis.chat.layout import LAYOUT
 from gateway.privacy import KINDS, Masker
-from gateway.privacy.finder import LOOKALIKE, Finder, slices
+from gateway.privacy.finder import Finder, slices
 from gateway.privacy.memo import Memo
 from gateway.privacy.rulebook import Rulebook
+from gateway.privacy.search import LOOKALIKE
 
 MASKER = Masker(b"benchmark")
 STANDARD_LIBRARY = Path(sysconfig.get_paths()["stdlib"])
@@ -34,7 +35,7 @@ SETTINGS = (
 )
 
 
-def conversation(text: str) -> dict[str, Any]:
+def conversation(text: object) -> dict[str, Any]:
     return {"messages": [{"role": "user", "content": text}]}
 
 

@@ -17,6 +17,7 @@ from bench.masking.accuracy import MASKER, STANDARD_LIBRARY, conversation, sourc
 from gateway.apis.chat.layout import LAYOUT
 from gateway.concurrency import fairness
 from gateway.errors import TooLarge
+from gateway.privacy.finder import UNREAD
 
 MIB = 2**20
 
@@ -101,8 +102,8 @@ def speed() -> None:
     print(f"restoring a token  {(time.thread_time() - start) / len(tokens) * 1e9:.0f} ns")
 
 
-def _timed(body: dict[str, Any]) -> str:
-    """The CPU time, and the longest stretch of it without a checkpoint."""
+def _timed(body: dict[str, Any]) -> tuple[float, float, str]:
+    """The CPU time, the longest stretch of it without a checkpoint, and what became of the text."""
     start = last = time.thread_time()
     stall, outcome = 0.0, ""
 
@@ -115,11 +116,13 @@ def _timed(body: dict[str, Any]) -> str:
     no_job.checked = 0.0
     with mock.patch.object(fairness, "_current_job", SimpleNamespace(get=no_job)):
         try:
-            cpu_seconds(body, f"new {start}")
+            masking = MASKER.begin(f"new {start}")
+            masking.mask(body, LAYOUT)
+            outcome = ", partly unread" if UNREAD in masking.counts else ""
         except TooLarge:
             outcome = ", refused"
     end = time.thread_time()
-    return f"{end - start:.2f} s, stall {max(stall, end - last) * 1000:.0f} ms{outcome}"
+    return end - start, max(stall, end - last), outcome
 
 
 def scale(mebibytes: int) -> None:
@@ -132,6 +135,11 @@ def scale(mebibytes: int) -> None:
         "phones": lambda n: f"+1415{2000000 + n}\n",
         "a table": lambda n: (
             f"{n},Ana Lima,{2155000000 + n},{512000000 + n}\n" if n else "id,name,phone,ssn\n"
+        ),
+        "customers": lambda n: (
+            f"{n},Ana Lima,ana.lima{n}@example.com,(215) 555-{n % 10000:04},{512400000 + n},Recife\n"
+            if n
+            else "id,name,email,phone,ssn,city\n"
         ),
         "passwords": lambda n: f"DB_PASSWORD=x{n}Zq!rT\n",
         "quoted passwords": lambda n: f'{{"password": "x{n}Zq!rT"}},',
@@ -165,8 +173,16 @@ def scale(mebibytes: int) -> None:
         "Authorization:",
         "phone  ",
         "phone,ssn\n",
+        "call ,   ",
+        "curl ",
+        "pw",
+        "_" * 4000 + " token=",
+        "insert into a" + " " * 3000,
+        "é@é.éé",
+        "\x1b[1m4155552671",
+        "text_0123456789ab",
     )
-    rows |= {repr(unit): lambda _, unit=unit: unit * 100 for unit in units}
+    rows |= {repr(unit)[:19]: lambda _, unit=unit: unit * 100 for unit in units}
     cpu_seconds(conversation("ana@example.com +14155552671"))
     gc.freeze()  # as the server does
     gc.set_threshold(20_000)
@@ -175,4 +191,6 @@ def scale(mebibytes: int) -> None:
         while length < size:
             text.append(row(len(text)))
             length += len(text[-1].encode())
-        print(f"{name:20}{mebibytes} MiB  {_timed(conversation(''.join(text)))}")
+        body = conversation(msgspec.Raw(msgspec.json.encode("".join(text))))
+        seconds, stall, outcome = min(_timed(body) for _ in range(3))
+        print(f"{name:20}{mebibytes} MiB  {seconds:.2f} s, stall {stall * 1000:.0f} ms{outcome}")

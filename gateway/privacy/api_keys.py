@@ -1,10 +1,10 @@
 """API keys and tokens that announce their issuer."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from gateway.privacy.engine import compile_latin1
-from gateway.privacy.rule import MaskingRule, Span, label_pattern
+from gateway.privacy.allowance import Spend
+from gateway.privacy.rule import GAP, MaskingRule, Span, after_label
 
 _FORMATS = (
     r"sk-(?:gw|ant|proj|svcacct|admin|or)-[\w-]{20,}",  # this gateway, Anthropic, OpenAI, OpenRouter
@@ -25,6 +25,8 @@ _FORMATS = (
     r"(?:dapi|key-|SK)[0-9a-f]{32}",  # Databricks, Mailgun, Twilio
     r"AGE-SECRET-KEY-1[0-9A-Z]{50,}",
 )
+_JWT = r"eyJ(?<![\w-]eyJ)[\w-]{8,}+\.ey[\w-]{8,}+\.[\w-]{16,}"  # a signed JSON Web Token
+_AWS_LABELS = "secret[ _-]?access[ _-]?key|aws[ _-]?secret"
 _ALPHANUMERIC = re.compile("[A-Za-z0-9]")
 
 
@@ -32,35 +34,32 @@ def _is_whole_word(text: str, start: int, end: int) -> bool:
     return not ((start and _ALPHANUMERIC.match(text, start - 1)) or _ALPHANUMERIC.match(text, end))
 
 
-def _has_both_cases(candidate: str) -> bool:
+def _is_aws_secret(candidate: str) -> bool:
     return candidate not in (candidate.lower(), candidate.upper())
 
 
-def _key(
-    pattern: str, is_valid: Callable[[str], bool] = bool, labels: str = "", sign: str = ""
-) -> MaskingRule:
-    def candidates(text: str) -> Iterator[Span]:
-        return (match.span() for match in compile_latin1(pattern).finditer(text.encode("latin-1", "replace")))
+def _key(sign: str, pattern: str, price_per_byte: float) -> MaskingRule:
+    def candidates(text: str, spend: Spend) -> Iterator[Span]:
+        spend(len(text) * price_per_byte)
+        return (match.span() for match in re.finditer(pattern, text, re.ASCII))
 
-    # As a sign, a long run of base64 would multiply the states of RE2's automaton. Its label is sign enough.
-    return MaskingRule(
-        "api_key",
-        label_pattern(labels) if labels else sign or pattern,
-        candidates,
-        _is_whole_word,
-        is_valid,
-        labels,
-    )
+    return MaskingRule("api_key", "", sign, candidates, _is_whole_word)
 
 
 RULES = (
-    _key("|".join(_FORMATS)),
-    # A signed JSON Web Token. Among the others, its open-ended start would make each search read far ahead.
-    _key(r"eyJ[\w-]{8,}\.ey[\w-]{8,}\.[\w-]{16,}", sign=r"\.ey[\w-]{8}"),
-    # The secret half of an AWS key has no prefix.
+    # A prefix and four characters are sign enough.
     _key(
-        "[A-Za-z0-9+/]{40,}",
-        lambda candidate: len(candidate) == 40 and _has_both_cases(candidate),
-        labels="secret[ _-]?access[ _-]?key|aws[ _-]?secret",
+        "|".join(re.sub(r"\{\d\d,?\}.*?(?=\||$)", "{4}", each) for each in _FORMATS), "|".join(_FORMATS), 0.05
+    ),
+    _key(r"\.ey[\w-]{4}", _JWT, 0.005),
+    # The secret half of an AWS key has no prefix.
+    MaskingRule(
+        "api_key",
+        "",
+        f"(?i:{_AWS_LABELS})",
+        after_label(_AWS_LABELS, GAP, "[A-Za-z0-9+/]{40}(?![+/])"),
+        _is_whole_word,
+        _is_aws_secret,
+        has_label=True,
     ),
 )

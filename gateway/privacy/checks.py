@@ -10,8 +10,8 @@ _CARD_BRANDS = re.compile(
     r"|(?:4\d|62)\d{17}"
 )
 _BIRTH_DATE = re.compile(r"\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
-_DATE_OR_DECIMAL = re.compile(r"(?:19|20)\d\d[./-]\d\d[./-]\d\d\b|\d\d?[./-]\d\d?[./-]\d{4}\b|\d+\.\d+\Z")
-_VERSION = re.compile(r"\d+\.(?:\d+\.)*\d\.")  # also an IP address or an OID
+DATE = r"(?:19|20)\d\d[./-]\d\d[./-]\d\d\b|\d\d?[./-]\d\d?[./-]\d{4}\b"
+_NO_PHONE = re.compile(rf"{DATE}|\d++\.(?:\d+\Z|(?:\d+\.)*\d\.)")  # or a decimal, version, IP address or OID
 _NOT_DIGITS = bytes(set(range(256)) - set(b"0123456789"))
 _DOUBLED = bytes.maketrans(b"0123456789", b"0246813579")
 
@@ -26,6 +26,8 @@ def _passes(standard: str, number: str) -> bool:
 
 
 def digits(number: str) -> str:
+    if number.isdigit() and number.isascii():
+        return number
     return number.encode("ascii", "ignore").translate(None, _NOT_DIGITS).decode()
 
 
@@ -47,7 +49,8 @@ def is_any_card(number: str) -> bool:
 
 
 def is_branded_card(number: str) -> bool:
-    return is_any_card(number) and bool(_CARD_BRANDS.fullmatch(digits(number)))
+    number = digits(number)
+    return bool(_CARD_BRANDS.fullmatch(number)) and is_any_card(number)
 
 
 def is_iban(number: str) -> bool:
@@ -88,12 +91,8 @@ def is_national_phone(number: str) -> bool:
     return not _is_constant(figures) and any(_is_phone(figures, region) for region in regions)
 
 
-def is_date_or_decimal(number: str) -> bool:
-    return bool(_DATE_OR_DECIMAL.match(number))
-
-
 def could_be_phone(number: str) -> bool:
-    return not (is_date_or_decimal(number) or _VERSION.match(number) or _is_constant(digits(number)))
+    return not (_NO_PHONE.match(number) or _is_constant(digits(number)))
 
 
 def _is_phone(number: str, region: str | None, *, by_length: bool = False) -> bool:

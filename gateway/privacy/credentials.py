@@ -3,61 +3,71 @@
 import re
 from enum import IntEnum
 
-from cachetools.func import lru_cache
-
 FOREIGN = "senha|contraseña|passwort|kennwort|пароль|비밀번호|パスワード|密码"
 # Every name that can announce a secret holds one of these, in lower case.
 STEMS = f"pass|pw|secret|token|key|auth|credential|salt|psk|sig|session|webhook|{FOREIGN}"
 
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_ASIDES = "(?:_(?:prod|production|dev|staging|test|local|old|new|value|plain|raw|base|b|data|str|hex))*"
+_ASIDES = (
+    "(?:_(?:prod|production|dev|staging|test|local|old|new|value|plain|raw|base|b|data|str|hex"
+    "|readonly|ro|rw|primary|secondary|replica|admin|root))*"
+)
 _PASSWORD = re.compile(
     rf"(?:pass_?(?:word|wd|phrase|code)|secret|(?:db|user|admin|root|smtp|mail|require|store|key|ftp|sql|redis"
-    rf"|proxy|auth|bind|ssh)_?(?:pass|pwd?)|(?:api|secret|secret_access|encryption|signing|master|license)_?key"
+    rf"|proxy|auth|bind|ssh|become|sudo|vault|login|wifi|ldap)_?(?:pass|pwd?)|(?:api|secret|secret_access|encryption|signing|master|license)_?key"
     rf"|(?:api|auth|access|refresh|bot)_?token|(?:^|_)(?:pwd|psk)){_ASIDES}\Z"
 )
+_STRONG_WORDS = "pass_?(?:word|wd|phrase)|secret|token|credential|(?:api|access|private|app)_?key"
 _TOKEN = re.compile(
-    r"pass_?(?:word|wd|phrase)|secret|token|credential|(?:api|access|private|app)_?key"
-    rf"|(?:^|_)(?:pass|pwd?|auth|authorization|salt|sig|signature|session(?:_?id)?|webhook){_ASIDES}\Z"
+    rf"(?:{_STRONG_WORDS})[a-z]*(?:_[a-z]+)?{_ASIDES}\Z|(?:^|amz_|goog_|oauth_|hub_)signature\Z"
+    rf"|(?:^|_)(?:pass|pwd?|auth|authorization|salt|sig|session(?:_?id)?|webhook){_ASIDES}\Z"
     r"|(?:auth|account|client|shared|subscription|service|admin|hmac|jwt|aes|crypt|crypto|session|sign|cookie"
     rf"|deploy|write|server|rest|storage|security|consumer|functions|application|private|priv)_?key{_ASIDES}\Z"
 )
+_KEY = re.compile(rf"key\Z|{_STRONG_WORDS}")
 _ABOUT_A_SECRET = re.compile(
     r"(?:^|_)(?:url|uri|endpoint|file|filename|path|dir|name|id|type|field|label|length|size|count|prefix|header"
     r"|regex|re|pattern|format|algorithm|method|class|version|ref|arn|expiry|expires|at|ttl|timeout|env|var"
-    r"|tokens|hashers?|policy|hint|error|message)\Z"
+    r"|tokens|hashers?|policy|hint|error|message|flag|prompt)\Z"
     r"|(?:^|_)(?:tokeniz|public|publishable|(?:next|page|continuation|pad|eos|bos|unk)_(?:page_)?token)"
-    r"|^(?:is|has|use|no|show|hide|ask|invalid|wrong|missing|forgot|reset|change|enter|err?)_|(?:^|_)err?_"
+    r"|^(?:is|has|use|no|show|hide|ask|invalid|wrong|missing|forgot|reset|change|enter)_|(?:^|_)(?:err?|errcode)_"
 )
 
 _TEMPLATE = r"(?:\$[{(]|[#%]\{|\{[{$]|<%=?)"
-_STAND_IN = re.compile(
-    # A template. A generated password may hold its first characters too, but no name after them.
-    rf"\A\W?{_TEMPLATE}|{_TEMPLATE}(?:\Z| |[A-Za-z_][\w.:-]+(?:[ }})(\[]|\Z))"
-    r"|<[a-z_-]{3,}>|%\(\w+\)|\{[\w.\[\]()]*\}\Z|\A\{[\w.]*\}|\A%s\W"
-    # A variable, or something else from code.
-    r"|\A'?\$\w+(?:[\[{]|->|:\$|[\\']\Z)"
-    r"|\A(?:\$[A-Z_]+\d?|\$[a-z_]+|\$\d|\$env:\w+|%\w+%?|@[A-Za-z_.]+@|&'\w|0x[0-9a-f]{2,16}|RFC\d+\.?)\Z"
-    # A blank to fill in, or one of our placeholders.
-    r"|\A(?:<[^<>]*>|<[a-z_-]+|\[[A-Za-z_ ]*\]|__[A-Z_]+__|[xX*•.…#?_-]+|\w{0,8}(?:\.\.\.|…))\Z"
-    r"|\A(?i:your|insert|replace)[ _-]|[A-Z]_[0-9a-f]{12}\Z"
-    # A regular expression.
-    r"|\[(?:a-[fz]|A-[FZ]|0-9|\^)|\\[dsw][+*)]|\(\?[:=!P]"
+_STARTS_A_STAND_IN = re.compile(
+    rf"\W?{_TEMPLATE}|\{{[\w.]*\}}|%s\W"
+    # A variable, or something else from code, such as what lies between two strings in PHP.
+    r"|'?\$\w+(?:[\[{]|->|:\$|[\\']\Z)|\. ?\$[a-z]{3}"
+    r"|(?:\$[A-Z_]+\d?|\$[a-z_]+|\$\d|\$env:\w+|%\w+%?|@[A-Za-z_.]+@|&'\w|RFC\d+\.)\Z"
+    # A blank to fill in.
+    r"|(?:<[^<>]*>|<[a-z_-]+|\[[A-Za-z_ ]*\]|__[A-Z_]+__|[xX*•.…#?_-]+|\w{0,8}(?:\.\.\.|…))\Z"
+    r"|(?i:your|insert|replace)[ _-]|\W*+(?i:redacted|hidden|filtered)\W*+\Z"
+    # A range of versions, or a flag.
+    r"|(?:[~^]\d+\.\d[\w.-]*|--[a-z-]{3,}=?)\Z"
 )
+_IN_A_STAND_IN = re.compile(
+    # A template. A generated password may hold its first characters too, but no name after them.
+    rf"(?=[$#%{{</_\[A\\(])(?:{_TEMPLATE}(?:\Z| |[A-Za-z_][\w.:-]+(?:[ }})(\[]|\Z))"
+    r"|<[a-z_-]{3,}>|%\(\w+\)|\{[\w.\[\]()]*\}\Z|/\{[a-z_-]{2,}\}"
+    # One of our placeholders, or a regular expression.
+    r"|(?<=[A-Z])_[0-9a-f]{12}\Z|\[(?:a-[fz]|A-[FZ]|0-9|\^)|A-Za-z|\\[dsw][+*)]|\(\?[:=!P])"
+)
+_PLAIN_STAND_IN = re.compile(r"[xX]+|0x[0-9a-f]{2,16}|RFC\d+|REDACTED")
 _LOCATION = re.compile(
-    r"(?:\.{0,2}|~)/(?:[a-z_.-]+|v\d)(?:/[\w.{}-]*)*\Z|(?:\w*\]\()?[a-z+]+://|arn:|unix:|[A-Z]:\\"
-    r"|[\w.-]*/[\w./-]+\.[a-z]{2,4}\Z"
+    r"(?:\.{0,2}|~)/(?:[a-z_.-]+|v\d)(?:/[\w.{}-]*)*\Z|(?:\w*\]\()?[a-z+]+://|[au]rn:|unix:|[A-Z]:\\"
+    r"|[\w.-]*/[\w./-]+\.[a-z]{2,4}\Z|[a-z.-]+\.(?:com|org|io|net)/[a-z][a-z\d/._-]*\Z|\d(?:\.\d+){3,}\Z"
 )
 _NAMES = re.compile(
-    r"[_$@]*(?:(?:[A-Z]?[a-z]{2,}+|O[nfr]|I[nsd]|To|By|Up|A[ts]|No|[A-Z]{2,}(?![a-z]))"
+    r"[_$@]*+(?:(?:[A-Z]?[a-z]{2,}+|O[nfr]|I[nsdf]|[TDG]o|[BM]y|Up|A[ts]|No|[A-Z]{2,}(?![a-z])|[Vv](?=\d))"
     r"(?:\d{1,3}(?!\d))?+[_.:/ -]*+"
-    r"|[a-zA-Z]?\d{0,3}(?:[_.]|(?<=_.)\Z)|[a-zA-Z](?=[A-Z][a-z]{2}))++"
+    r"|[a-zA-Z]?\d{0,3}(?:[_.]|(?<=_.)\Z)|[a-zA-Z](?=[A-Z][a-z]{2})|\$\d\Z)++"
 )
 _LETTERS = re.compile(r"[^\W\d]+(?:[ .-][^\W\d]+)*")
 _LETTER, _DIGIT = re.compile("[A-Za-z]"), re.compile("[0-9]")
-_CHOSEN_TOKEN = re.compile(r"(?=.*\d)(?![A-Z\d]+_[A-Z\d_]+\Z)[\w-]{12,}")  # dev-token-123, but no CONSTANT_2
+# Such as dev-token-123, but no CONSTANT_2, or letters that make no words.
+_CHOSEN_TOKEN = re.compile(r"(?=.*\d)(?![A-Z\d]+_[A-Z\d_]+\Z)[\w-]{12,}|(?=.*[^aeiouy]{5})[a-z]{20,}")
 _CAMEL_CASE = re.compile(r"[A-Za-z][a-z]++(?:[A-Z][a-z]++)++\$?\d?")
-_CODE_PUNCTUATION = re.compile(r"[()<>{}=:|]+")
+_CODE_PUNCTUATION = re.compile(r"[()\[\]<>{}=:|]+")
 _ALPHABET = re.compile("(?i)abcde|aabbcc|01234")
 _RANDOM_TURN = re.compile(r"\d[A-Za-z]")
 _CASE_CHANGE = re.compile("[a-z][A-Z]")
@@ -74,33 +84,39 @@ class Promise(IntEnum):
     PASSWORD = 3  # a secret, whatever it looks like
 
 
-@lru_cache(4096)
 def promise_of(name: str) -> Promise:
     if _IS_FOREIGN.search(name):
         return Promise.PASSWORD
     words = "_".join(_WORDS.findall(name)).lower()
-    if _ABOUT_A_SECRET.search(words) and not words.endswith(("session_id", "secret_id")):
+    if _ABOUT_A_SECRET.search(words) and not words.endswith(
+        ("session_id", "secret_id", "secret_access_key_id")
+    ):
         return Promise.NOTHING
     is_variable = name.isupper() and "_" in name
     if _PASSWORD.search(words) or (is_variable and words.endswith(("_pass", "_pw"))):
         return Promise.PASSWORD
-    if _TOKEN.search(words) or (is_variable and words.endswith("_key")):
+    if _TOKEN.search(words) or (is_variable and _KEY.search(words)):
         return Promise.TOKEN
-    return Promise.KEY if words.endswith("key") else Promise.NOTHING
+    return Promise.KEY if _KEY.search(words) else Promise.NOTHING
+
+
+def price_of(value: str) -> float:
+    """What it takes to judge a value, as allowance.py counts."""
+    return 4.5 + len(value) * 0.15
 
 
 def is_stand_in(value: str) -> bool:
     """Whether this refers to a secret that is kept elsewhere, or shows where one would go."""
-    return bool(_STAND_IN.search(value) or _LOCATION.match(value))
+    if value.isalnum():
+        return bool(_PLAIN_STAND_IN.fullmatch(value))
+    return bool(_STARTS_A_STAND_IN.match(value) or _IN_A_STAND_IN.search(value) or _LOCATION.match(value))
 
 
 def is_wording(value: str) -> bool:
     """Whether this is made of words, as a variable's name or a phrase is."""
-    if len(value) >= 12 and len(_CASE_CHANGE.findall(value)) * 4 > len(value):
-        return False
-    return bool(
-        _NAMES.fullmatch(value) or ((len(value) < 4 or not value.isascii()) and _LETTERS.fullmatch(value))
-    )
+    if not _NAMES.fullmatch(value):
+        return (len(value) < 4 or not value.isascii()) and bool(_LETTERS.fullmatch(value))
+    return len(value) < 12 or len(_CASE_CHANGE.findall(value)) * 4 <= len(value)
 
 
 def is_camel_case(value: str) -> bool:
@@ -112,12 +128,9 @@ def speaks_of_secrets(value: str) -> bool:
 
 
 def looks_generated(value: str, shortest: int = 8) -> bool:
-    if (
-        len(value) < shortest
-        or " " in value
-        or not _LETTER.search(value)
-        or (value[:2] == "0x" and len(value) < 20)
-    ):
+    if len(value) < shortest or (value[:2] == "0x" and len(value) < 20) or not _LETTER.search(value):
+        return False
+    if " " in value and (len(value) != 64 or value.count(" ") > 4):  # WordPress's salts hold a few
         return False
     if is_wording(value):
         return False
@@ -152,6 +165,7 @@ def is_secret(value: str, promise: Promise) -> bool:
         return len(value) > 2 and not is_phrase and any(map(str.isalnum, value)) and not is_stand_in(value)
     if promise is Promise.TOKEN:
         is_chosen = bool(_CHOSEN_TOKEN.fullmatch(value))
-        return (is_chosen or looks_generated(value)) and not is_stand_in(value)
+        is_json = value.startswith(('{"', '{\\"'))  # its own fields are read instead
+        return (is_chosen or looks_generated(value)) and not (is_json or is_stand_in(value))
     is_key = promise is Promise.KEY and looks_generated(value, 24) and re.fullmatch(r"[\w+/=-]+", value)
     return bool(is_key) and not is_stand_in(value)

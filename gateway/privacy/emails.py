@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from gateway.privacy.allowance import Spend
 from gateway.privacy.rule import MaskingRule, Span
 
 # Scripts that put spaces between words: Latin, Greek, Cyrillic, Armenian, Hebrew, Arabic and India's.
@@ -23,9 +24,10 @@ _LOCAL_PART_BACKWARDS = re.compile(
 _LONGEST = 320
 
 _FILE_SUFFIX = re.compile(
-    r"\.(?:png|jpe?g|gif|svg|webp|avif|ico|pdf|[cm]?js|jsx|tsx?|json|s?css|html?|txt|ya?ml|toml|xml|csv"
-    r"|log|lock|patch|tar|t?gz|zip|whl|dll|exe|conf|service|socket|timer|target|slice|mount)\Z"
+    r"png|jpe?g|gif|svg|webp|avif|ico|pdf|[cm]?js|jsx|tsx?|json|s?css|html?|txt|ya?ml|toml|xml|csv"
+    r"|log|lock|patch|tar|t?gz|zip|whl|dll|exe|conf|service|socket|timer|target|slice|mount"
 )
+_NAMED_AFTER_AN_ADDRESS = re.compile(rf"\.(?!(?:{_FILE_SUFFIX.pattern})\.)[a-z]{{2,3}}\.\Z")
 _NOT_A_MAILBOX = re.compile(
     r"@(?:(?<=\Agit@)"
     r"|\d+(?:\.\d+)?x\."  # icon@2x.png
@@ -34,37 +36,37 @@ _NOT_A_MAILBOX = re.compile(
     r"|(?:self|np|torch)\.\w+\Z)"  # a matrix product
 )
 _USER_INFO_GOES_ON = re.compile(r":[^\s/@]{1,128}@")
-_URL_AUTHORITY = re.compile(r"(?<!mailto)://[\w.:%~+!$&*=^#?-]*\Z")
+_URL_AUTHORITY = re.compile(r"://(?<!mailto://)(?:[\w.:%~+!$&*=^#-]|\?(?!\w+=))*\Z")
 
 
-def _candidates(text: str) -> Iterator[Span]:
+def _candidates(text: str, spend: Spend) -> Iterator[Span]:
+    spend(len(text) * 0.005 + (text.count("@") + text.count("%40")) * 1.5)
     earliest = 0
     for domain in _DOMAIN.finditer(text):
         at, end = domain.span()
-        if local_part := _LOCAL_PART_BACKWARDS.match(text[max(earliest, at - _LONGEST) : at][::-1]):
-            yield at - local_part.end(), end
+        local_part = _LOCAL_PART_BACKWARDS.match(text[max(earliest, at - _LONGEST) : at][::-1])
         earliest = at + 1
+        if local_part and _FILE_SUFFIX.fullmatch(text, dot := text.rfind(".", at, end) + 1, end):
+            if _NAMED_AFTER_AN_ADDRESS.search(text, at + 2, dot):
+                yield at - local_part.end(), dot - 1
+        elif local_part:
+            yield at - local_part.end(), end
 
 
 def _fits(text: str, start: int, end: int) -> bool:
-    is_path_or_call = text.startswith((":/", ":~", "()"), end)
-    if _USER_INFO_GOES_ON.match(text, end):  # smtp://ana@example.com:password@host
-        return True
-    return not (is_path_or_call or _URL_AUTHORITY.search(text, max(0, start - 64), start))
+    if text.startswith((":", "("), end):
+        if _USER_INFO_GOES_ON.match(text, end):  # smtp://ana@example.com:password@host
+            return True
+        if text.startswith((":/", ":~", "()"), end):  # a path or a call
+            return False
+    return not _URL_AUTHORITY.search(text, max(0, start - 64), start)
 
 
 def _is_address(candidate: str) -> bool:
-    return not (_NOT_A_MAILBOX.search(candidate) or _FILE_SUFFIX.search(candidate))
+    return not _NOT_A_MAILBOX.search(candidate)
 
 
-def _lengths(candidate: str) -> Iterator[int]:
-    yield len(candidate)
-    # A file may be named after an address.
-    stem, _, _ = candidate.rpartition(".")
-    if re.search(r"@.+\.[a-z]{2,3}\Z", stem):
-        yield len(stem)
-
-
+HINT = r"\S@|%40|\\u0040"
 _WIDE_OR = r"[^\x00-\x7f]|"
 _SIGN = rf"(?:{_WIDE_OR}[\w.+-]){_AT}(?:{_WIDE_OR}[\w.-])+\.(?:[^\x00-\x7f]|[A-Za-z]{{2}})"
-RULES = (MaskingRule("email", _SIGN, _candidates, _fits, _is_address, lengths=_lengths),)
+RULES = (MaskingRule("email", HINT, _SIGN, _candidates, _fits, _is_address),)

@@ -6,8 +6,8 @@ from typing import Any
 
 from gateway.concurrency.fairness import checkpoint
 
-# RE2 builds its automaton as it reads, at up to 3 µs a byte on text such as base64.
-_STEP = 3072
+# RE2 builds its automaton as it reads, at a few microseconds for each step that is new to it.
+_STEP = 16 * 1024
 _LONGEST_SIGN = 768
 
 
@@ -47,6 +47,10 @@ def compile_set(patterns: Iterable[str]) -> Callable[[bytes], list[int] | None]:
     patterns_at_once.Compile()
     match: Callable[[bytes], list[int] | None] = patterns_at_once.Match
     return match
+
+
+def utf8(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
 
 
 def match_in_steps(match: Callable[[bytes], list[int] | None], text: bytes) -> Iterable[int]:

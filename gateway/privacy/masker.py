@@ -39,7 +39,6 @@ from gateway.privacy.texts import Texts
 _BATCH = 16  # items that are recognised by one digest
 _LARGEST_DIGESTED = 256 * 1024  # a larger item is mostly an image, which is quicker to step over
 _MOST_KEYS = 1024  # organisations whose key is kept derived
-_FEW_LESSONS = 2000  # an item that teaches more is a table, which is dear to read twice
 
 
 class Masker:
@@ -130,13 +129,14 @@ class Masking:
         if isinstance(holds, Holds) or not isinstance(items := _opened(value), list):
             return self._batch([value], holds, layout, name)[0]
 
-        def in_batches() -> list[Any]:
+        def in_batches(items: list[Any]) -> list[Any]:
             masked = []
             for start, digest in zip_longest(range(0, len(items), _BATCH), _settled_digests(items)):
                 masked += self._batch(items[start : start + _BATCH], holds, layout, name, digest)
-            return derived(items, masked)
+            return masked
 
-        return in_batches() if name == layout.conversation else self._looking_back(in_batches)
+        is_preamble = name != layout.conversation
+        return derived(items, self._looking_back(in_batches, items) if is_preamble else in_batches(items))
 
     def _batch(
         self, items: list[Any], holds: Shape, layout: Layout, name: str, digest: bytes | None = None
@@ -165,24 +165,17 @@ class Masking:
         return self._finder.history, self._texts.findings, self._opaque_values
 
     def _item(self, item: Any, holds: Shape) -> Any:
-        return self._looking_back(partial(self._value, item, holds))
+        return self._looking_back(lambda value: self._value(value, holds), item)
 
-    def _looking_back(self, mask: Callable[[], Any]) -> Any:
+    def _looking_back(self, mask: Callable[[Any], Any], value: Any) -> Any:
         """Mask again if that taught a value, which may also stand earlier without its label."""
         checkpoint()
-        finder, texts = self._finder, self._texts
-        found, counts, findings = finder.found_by_context, texts.counts.copy(), texts.findings
-        masked = mask()
-        lessons = finder.found_by_context - found
-        if not lessons:
+        found = self._finder.found_by_context
+        masked = mask(value)
+        if self._finder.found_by_context == found:
             return masked
-        if lessons > _FEW_LESSONS and not finder.is_any_left_in(
-            JsonReader(memoryview(jsontext.encode(masked)))
-        ):
-            return masked
-        del masked
-        texts.counts, texts.findings = counts, findings
-        return mask()
+        with self._finder.looking_back(self._placeholders.find):
+            return mask(masked)
 
     def _value(self, value: Any, holds: Shape) -> Any:
         if holds is OPAQUE:

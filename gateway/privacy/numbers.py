@@ -7,11 +7,13 @@ one in ten timestamps and row ids passes any check digit.
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 
 from gateway.privacy import checks
+from gateway.privacy.allowance import Spend
 from gateway.privacy.engine import compile_latin1
 from gateway.privacy.folding import ESCAPE
-from gateway.privacy.rule import MaskingRule, Span
+from gateway.privacy.rule import GAP, MaskingRule, Span, after_label, label_pattern
 
 _TELEPHONE = (
     "phone|telephone|cellphone|tel|mobile|fax|whatsapp|msisdn|telefone?|teléfono|telefono|téléphone|fone"
@@ -39,6 +41,9 @@ _IBAN_COUNTRY = (
     "|M[CDEKNRTU]|N[ILO]|OM|P[KLST]|QA|R[OSU]|S[ACDEIKMOTV]|T[LNR]|UA|V[AG]|XK|YE"
 )
 
+# RE2: seven digits, or the end of a CNPJ that has letters.
+HINT = r"\d(?:[ ()./\\-]{0,3}\d){6}|/[0-9A-Z]{4}-\d\d"
+
 _STRETCH, _LONGEST = 256, 56
 
 # What makes digits part of a word, a decimal, a version or a UUID. An x starts a phone's extension,
@@ -52,39 +57,54 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
     return not (_JOINED_BEFORE.match(text, start) or _JOINED_AFTER.match(text, end))
 
 
-def _group_by_group(candidate: str) -> Iterator[int]:
-    length = len(candidate)
-    while length > 8:
-        yield length
-        length = candidate.rfind(" ", 0, length)
+def _group_by_group(text: str, start: int, end: int) -> Iterator[int]:
+    while end - start > 8:
+        yield end
+        end = text.rfind(" ", start, end)
+
+
+def _ends_there(text: str, _: int, end: int) -> bool:
+    return not _JOINED_AFTER.match(text, end)
 
 
 def _form(
-    kind: str, shape: str, is_valid: Callable[[str], bool] = bool, labels: str = "", guard: str = ""
+    kind: str, shape: str, is_valid: Callable[[str], bool] = bool, guard: str = "", sign: str = ""
 ) -> MaskingRule:
-    """`guard` is a look-around, which RE2 does not have."""
-    sign = rf"(?:^|\D|{ESCAPE})(?:{shape})(?:\D|$)"
+    """`guard` is a look-around, which RE2 does not have. A long shape needs a shorter `sign`."""
+    sign = sign or rf"(?:^|\D|{ESCAPE})(?:{shape})(?:\D|$)"
 
-    def candidates(text: str) -> Iterator[Span]:
+    @cache
+    def each() -> re.Pattern[str]:
+        # It looks ahead, because a number may start inside a candidate that fails.
+        return re.compile(rf"(?a)[\d(+A-Z](?<!\d.)(?<=(?={guard}({shape})(?!\d)).)")
+
+    def candidates(text: str, spend: Spend) -> Iterator[Span]:
         # RE2 is quick to pass over text, and `re` to yield many matches. No shape is open-ended, so `re`
-        # takes linear time too. It looks ahead, because a number may start inside a candidate that fails.
-        each = re.compile(rf"(?a)(?<!\d)(?=[\d(+A-Za-z]){guard}(?=({shape})(?!\d))")
+        # takes linear time too.
         view, position = text.encode("latin-1", "replace"), 0
+        spend(len(text) * 0.003)
         while first := compile_latin1(sign).search(view, max(0, position - 1)):
+            spend(16)
             start = max(position, first.start())
             position = start + _STRETCH
-            for match in each.finditer(text, start, position + _LONGEST):
+            for match in each().finditer(text, start, position + _LONGEST):
                 if match.start() < position:
                     yield match.span(1)
 
-    is_slow = is_valid in checks.SLOW
-    return MaskingRule(
-        kind, sign, candidates, _stands_alone, is_valid, labels, essence=checks.digits, is_slow=is_slow
-    )
+    return MaskingRule(kind, HINT, sign, candidates, _stands_alone, is_valid, is_slow=is_valid in checks.SLOW)
+
+
+def _labelled(
+    kind: str, labels: str, shape: str, is_valid: Callable[[str], bool] = bool, gap: str = GAP
+) -> MaskingRule:
+    # In TEL03-1234-5678, which has no gap, the label's letters do not make the number part of a word.
+    candidates = after_label(labels, f"(?:{gap})(?!{_JOINED_BEFORE.pattern})", rf"(?a:(?:{shape})(?!\d))")
+    sign, is_slow = f"{label_pattern(labels)}(?:[^a-z]|$)", is_valid in checks.SLOW
+    return MaskingRule(kind, HINT, sign, candidates, _ends_there, is_valid, has_label=True, is_slow=is_slow)
 
 
 def _open_ended(rule: MaskingRule) -> MaskingRule:
-    return replace(rule, lengths=_group_by_group)
+    return replace(rule, ends=_group_by_group)
 
 
 def _groups(separators: str, *sizes: str) -> str:
@@ -114,32 +134,36 @@ _KOREAN_OR_JAPANESE_PHONE = (
 RULES = (
     _open_ended(_form("card", _BRANDED_CARD_IN_GROUPS, checks.is_branded_card)),
     _form("card", r"[2-6]\d{15}|3\d{13,14}", checks.is_branded_card),
-    _open_ended(_form("card", rf"\d{{13,19}}|{_CARD_IN_GROUPS}", checks.is_any_card, _CARD)),
+    _open_ended(_labelled("card", _CARD, rf"\d{{13,19}}|{_CARD_IN_GROUPS}", checks.is_any_card)),
     _open_ended(
         _form(
             "iban",
             rf"(?:{_IBAN_COUNTRY})\d\d(?: ?[A-Z0-9]{{4}}){{2,7}}(?: ?[A-Z0-9]{{1,3}})?",
             checks.is_iban,
+            sign=rf"(?:{_IBAN_COUNTRY})\d\d ?[A-Z0-9]{{4}}",
         )
     ),
-    _form("iban", r"[A-Za-z]{2}\d\d[A-Za-z]{0,4}\d{8,}[A-Za-z0-9]{0,14}", checks.is_iban, "iban"),
+    _labelled("iban", "iban", r"[A-Za-z]{2}\d\d[A-Za-z]{0,4}\d{8,}[A-Za-z0-9]{0,14}", checks.is_iban),
     _form("cpf", r"\d{3}\.\d{3}\.\d{3}-\d\d|\d{9}-\d\d", checks.is_cpf),
-    _form("cpf", r"\d{3}[. ]?\d{3}[. ]?\d{3}[-. ]?\d\d", labels="cpf"),
+    _labelled("cpf", "cpf", r"\d{3}[. ]?\d{3}[. ]?\d{3}[-. ]?\d\d"),
     _form("cnpj", r"[0-9A-Z]{2}\.[0-9A-Z]{3}\.[0-9A-Z]{3}\\?/[0-9A-Z]{4}-\d\d", checks.is_cnpj),
-    _form("cnpj", r"\d\d\.?\d{3}\.?\d{3}/?\d{4}-?\d\d", labels="cnpj"),
+    _labelled("cnpj", "cnpj", r"\d\d\.?\d{3}\.?\d{3}/?\d{4}-?\d\d"),
     _form("kr_rrn", r"\d{6}(?:-| - )[1-8]\d{6}", checks.is_resident_number),
-    _form("kr_rrn", r"\d{6}[ -]?\d{7}", checks.is_resident_number, _RRN),
+    _labelled("kr_rrn", _RRN, r"\d{6}[ -]?\d{7}", checks.is_resident_number),
     _form("jp_my_number", _groups(" -", "4", "4", "4"), checks.is_my_number, guard=_OUTSIDE_A_ROW),
-    _form("jp_my_number", r"\d{4}[ -]?\d{4}[ -]?\d{4}", labels=_MY_NUMBER),
+    _labelled("jp_my_number", _MY_NUMBER, r"\d{4}[ -]?\d{4}[ -]?\d{4}"),
     _form("us_ssn", r"\d{3}-\d\d-\d{4}", checks.is_ssn),
-    _form("us_ssn", r"\d{3}[ -]?\d\d[ -]?\d{4}", labels=_SSN),
+    _labelled("us_ssn", _SSN, r"\d{3}[ -]?\d\d[ -]?\d{4}"),
     _open_ended(_form("phone", r"\+[1-9](?:(?:[ .-]| ?\(|\)[ -]?)?\d){7,15}", checks.is_international_phone)),
     _form("phone", _US_PHONE),
     _form("phone", f"{_BRAZILIAN_PHONE}|{_KOREAN_OR_JAPANESE_PHONE}", checks.is_national_phone),
-    _form("phone", r"\(?\d{2,4}\)?[ .-]?\d{3,5}[ .-]?\d{4}", checks.is_national_phone, _PHONE),
     # Directly after its label, a number of any country will do.
-    replace(
-        _form("phone", r"\(?\d(?:(?:[ ./-]|\) ?)?\d){6,14}", checks.could_be_phone, _TELEPHONE),
+    _labelled(
+        "phone",
+        _TELEPHONE,
+        r"\(?\d(?:(?:[ ./-]|\) ?)?\d){6,14}",
+        checks.could_be_phone,
         gap=r"""(?:번호|番号|号码)?[\s"'\\]{0,3}[.:=>][\s"'\\]{0,4}|(?:\sis)?\s""",
     ),
+    _labelled("phone", _PHONE, r"\(?\d{2,4}\)?[ .-]?\d{3,5}[ .-]?\d{4}", checks.is_national_phone),
 )

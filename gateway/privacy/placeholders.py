@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from gateway.errors import TooLarge
 
 MOST_VALUES = 100_000
+LONGEST = 45
 
 _TAG_LENGTH = 12
 TAG = f"_[0-9a-fA-F]{{{_TAG_LENGTH}}}"
@@ -32,7 +33,7 @@ class Placeholders:
 
     def issue(self, kind: str, value: str, *, as_number: bool = False) -> str:
         """Return the value's placeholder. If its tag is taken, the later value gets another."""
-        prefix = _NUMBER_PREFIX if as_number else f"{kind.upper()}_"
+        prefix = _NUMBER_PREFIX if as_number else kind.upper() + "_"
         if (values := self._values.get(prefix)) is None:
             values = self._values[prefix] = {}
             self.initials |= {prefix[0], prefix[0].lower()}
@@ -41,7 +42,7 @@ class Placeholders:
         attempt = 0
         while True:
             keyed = self._hash.copy()
-            keyed.update(f"{kind} {attempt} {value}".encode(errors="surrogatepass"))
+            keyed.update(f"{kind} {attempt} {value}".encode("utf-8", "surrogatepass"))
             tag = f"{int.from_bytes(keyed.digest()) % 10**12:012}" if as_number else keyed.hexdigest()
             if (holder := values.get(tag)) == value:
                 return prefix + tag

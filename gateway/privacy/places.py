@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from gateway.concurrency.fairness import checkpoint
+from gateway.privacy import emails
+from gateway.privacy.allowance import Spend
 from gateway.privacy.credentials import (
     Promise,
     is_secret,
@@ -12,6 +13,7 @@ from gateway.privacy.credentials import (
     is_wording,
     looks_generated,
     looks_random,
+    price_of,
 )
 from gateway.privacy.folding import LINE_MARGIN
 from gateway.privacy.rule import Span
@@ -22,14 +24,17 @@ class Place(NamedTuple):
     pattern: str  # its last matching group is the value
     accepts: Callable[[str], bool]
     each: str = ""  # if given, the value is a list, and this pattern finds its secrets
+    hint: str = ""  # as in MaskingRule
 
-    def find(self, text: str) -> Iterator[Span]:
-        checkpoint()
+    def find(self, text: str, spend: Spend) -> Iterator[Span]:
+        # Where the sign is a word, such as a command's name, the pattern reads far ahead from each.
+        spend(len(text) * 0.015 + 3 * sum(map(text.count, self.sign.split("|"))))
         for match in re.finditer(self.pattern, text):
             span = match.span(match.lastindex or 0)
             for found in re.compile(self.each).finditer(text, *span) if self.each else (match,):
-                checkpoint()
-                if self.accepts(found[group := found.lastindex or 0]):
+                spend(price_of(value := found[group := found.lastindex or 0]))
+                if self.accepts(value):
+                    spend(3)
                     yield found.span(group)
 
 
@@ -45,23 +50,33 @@ def _is_credential(value: str) -> bool:
     return not is_stand_in(value) and (_is_token(value) or (len(value) >= 8 and not is_wording(value)))
 
 
-_ARGUMENT = r"""(?:'([^'\n\x1e]{1,256})'|"([^"\n\x1e]{1,256})"|([^\s\0"'`-][^\s\0"'`]*))"""
-_OPTIONS = r"(?:[ ]+(?:\\ ?\n\s*)?[^\s|;&]{1,120}+){0,12}?[ ]+"
+_ARGUMENT = r"""(?:'([^'\n\x1e]{1,256})'|\\?"([^"\n\x1e]{1,256}?)\\?"|((?!-)(?:[^\s\0"'`\\]|\\(?!"))++))"""
+# A command may also be written as a list of strings.
+_OPTIONS = r"""[\\"',]{0,3}+(?:[ ]++(?:\\ ?\n\s*+)?[^\s|;&]{1,120}+){0,12}?[ ]++\\?["']?"""
+_PARAMETER = r"(?:\{[^{}\n]{0,200}+\}|[^,(){}\n]{1,200}+), ?"
 _IN_URL = r"""[^\s\0/"'`<>]"""
 _JOIN = r"""[\\"'\x1e\]]{0,4}[ \t\0]*+(?::|=>?|,)?[ \t\0]*+[\\"'`\x1e\[]{0,4}"""
-_INDENTED_LINE = rf"\n{LINE_MARGIN}[ ][ ][^\n\x1e]*+"
+_SECRET_IN_JSON = r'kind\\?["\x1e]: ?\\?["\x1e]Secret\b'
+_DATA_IN_JSON = r'data(?<![a-z]data)\\?["\x1e]: ?\{([^{}]*+)\}'
+_INDENTED_LINE = rf"\n{LINE_MARGIN}\+?[ ][ ][^\n\x1e]*+"
 
 PLACES = (
     # A password may hold an @ or a slash that nobody escaped. A port is no password.
     Place(
         r"://[^\s/]*:\S+@",
-        rf"""://[^\s/:"'`<>]{{0,128}}+:(?!\d+[/?])({_IN_URL}{{1,512}}|[^\s\0@:"'`<>]{{1,128}}+)@(?=[\w\[${{/<%])""",
+        rf"""://[^\s/:"'`<>]{{0,128}}+:(?!\d+[/?])({_IN_URL}{{1,512}}|[^\s\0@:"'`<>]{{1,128}}+)@(?=[\w\[${{/<%?:])""",
         lambda value: (
             (_is_password(value) and "]" not in value[-1])
             or (value.isalnum() and value.lower() != "x" * len(value))
         ),
+        hint=emails.HINT,
     ),
-    Place(r"://[\w-]+(?::x-oauth-basic|:)?@", r"://([\w-]{16,256}+)(?::x-oauth-basic|:)?@", looks_generated),
+    Place(
+        r"://[\w-]+(?::x-oauth-basic|:)?@",
+        r"://([\w-]{16,256}+)(?::x-oauth-basic|:)?@",
+        looks_generated,
+        hint=emails.HINT,
+    ),
     Place(r"@(?:tcp|unix)\(", r":([^\s:\"'`]{1,128})@(?:tcp|unix)\(", _is_password),  # Go's MySQL driver
     Place("jdbc:oracle", r"jdbc:oracle:\w+:\w+/([^\s@]{1,128})@", _is_password),
     Place(
@@ -71,17 +86,18 @@ PLACES = (
         _is_credential,
     ),
     Place(
-        "(?i:authorization)",
+        "uthorization|UTHORIZATION",
         rf"(?:uthorization|UTHORIZATION)(?![\w.-]|::){_JOIN}(?:[A-Za-z-]{{3,16}} +|(?<![,\s].)(?<!, ))"
-        r"([\w.~+/=:|-]{6,})(?![\w(\[])",
+        r"(?![a-z_]+=)([\w.~+/=:|-]{6,})(?![\w(\[])",
         lambda value: _is_credential(value) and (looks_generated(value) or "." not in value),
     ),
     Place("(?:[Bb]earer|Basic) ", r"(?:[Bb]earer|Basic) +([\w.~+/=|-]{12,})", looks_generated),
     Place(
         r"(?i:cookie)[^=\n]*=| -b [\\\"']",
-        rf"""(?:(?:[Cc]ookie|COOKIE)s?{_JOIN}| -b ["'])([\w.-]{{1,80}}=[^\n\x1e'`]*)""",
+        rf"""(?:(?:[Cc]ookie|COOKIE)s?(?![\w.-]){_JOIN}| -b ["'])([\w.-]{{1,80}}=[^\n\x1e'`]*)""",
         _is_token,
         each=r"""(?i)(?<!expires)(?<!domain)(?<!path)(?<!max-age)(?<!samesite)=\\?"?([^\s\0;"\\,]+)""",
+        hint="(?i:cookie)| -b ",
     ),
     Place(
         r"curl |http ",
@@ -90,22 +106,40 @@ PLACES = (
     ),
     Place("mysql|mariadb", rf"(?:mysql|mariadb)\w{{0,8}}{_OPTIONS}-p{_ARGUMENT}", _is_password),
     Place(
-        "sshpass |login |mongo|redis-cli |sqlcmd |ldap",
+        "sshpass |login |mongo|redis-cli|sqlcmd|ldap",
         rf"(?:sshpass +-p|(?:(?:docker|podman|az|oc|registry) login|mongo(?:sh|dump|restore)?){_OPTIONS}-p"
-        rf"|redis-cli{_OPTIONS}-a|sqlcmd{_OPTIONS}-P|ldap(?:search|add|modify){_OPTIONS}-w) ?{_ARGUMENT}",
+        rf"|redis-cli{_OPTIONS}-a|sqlcmd{_OPTIONS}-P|ldap(?:search|add|modify){_OPTIONS}-w)"
+        rf"""(?:\\?["'],)? ?{_ARGUMENT}""",
         _is_password,
     ),
+    # Commands that take a password after the user's name.
+    Place(
+        "htpasswd -|rabbitmqctl |sqlplus |chpasswd",
+        rf"(?:htpasswd -\w*b\w* \S+|rabbitmqctl (?:add_user|change_password)) \S+ {_ARGUMENT}"
+        r"""|sqlplus (?:-\w )?\w+/([^\s@"']+)"""
+        r"""|echo [\\"']*[\w.-]+:([^\s"'\\]+)[\\"']* ?\| ?(?:sudo )?chpasswd""",
+        _is_password,
+    ),
+    Place("gh secret set", rf"gh secret set{_OPTIONS}(?:-b|--body)[ =]{_ARGUMENT}", _is_password),
     Place(
         "(?i:identified )",
         rf"(?:IDENTIFIED|identified) (?i:(?:with \w+ )?by) {_ARGUMENT}(?<=['\"])",
         _is_password,
     ),
     Place(
-        r"(?i:auth)\w*[ =(]+[\\\"']|\.login\(|Credentials?\(",
+        r"(?i:auth)[ =(]+[\\\"']|\.login\(|Credentials?\(",
         r"""(?:auth ?= ?|Auth|\.login|Credentials?)\(["'][^"'\n]{1,80}["'], ?["']([^"'\n\x1e]+)["']\)""",
         _is_password,
     ),
-    Place(r":(?:[56]43\d|\*):", r":(?:[56]43\d|\*):[\w*-]+:[\w*.@-]+:([^\s\0*]\S*)", _is_password),  # .pgpass
+    # Calls that take a password after an address and a user's name, or a key after what it signs.
+    Place(
+        r"mysqli|PDO\(|getConnection\(|jwt\.",
+        rf"(?:(?:mysqli(?:_connect)?|PDO|getConnection)\({_PARAMETER}|jwt\.(?:sign|verify|encode|decode)\()"
+        rf"""{_PARAMETER}\\?["']([^"'\\\n\x1e]+)\\?["']""",
+        _is_password,
+    ),
+    # .pgpass
+    Place(r":(?:[56]43\d|\*):", r':(?:[56]43\d|\*):[\w*-]+:[\w*.@-]+:([^\s\0*][^\s"]*)', _is_password),
     Place(
         "SecureString|password-stdin",
         rf"ConvertTo-SecureString (?:-String )?{_ARGUMENT}"
@@ -113,7 +147,12 @@ PLACES = (
         _is_password,
     ),
     # A random literal in code. In data, it is more often a record's id.
-    Place(r"""(?:\(|= )\\*["'][\w-]{24}""", r"""(?:\(|= )["']([\w-]{24,128})["']""", looks_random),
+    Place(
+        r"""(?:\(|= )\\*["'][\w-]{24}""",
+        r"""(?:\(|= )["']([\w-]{24,128})["']""",
+        looks_random,
+        hint=r"\d[A-Zg-z]|[A-Zg-z]\d[a-f]",  # digits among letters, but no hash
+    ),
     Place("Digest ", r"""Digest (?:(?!Digest )[^\n]){1,400}?response=\\?"(\w{16,})""", bool),
     # A password's hash, as in .htpasswd, can be cracked.
     Place(
@@ -130,5 +169,12 @@ PLACES = (
         rf"\n{LINE_MARGIN} *kind: Secret\b",
         _is_password,
         each=rf"""\n{LINE_MARGIN}[^\n:]*: +["']?([^\s"'|>][^\s"']*)""",
+    ),
+    Place(
+        r'kind\\*": ?\\*"Secret',
+        rf"{_SECRET_IN_JSON}(?s:(?!kind).){{0,2000}}?{_DATA_IN_JSON}"
+        rf"|{_DATA_IN_JSON},(?s:.{{1,100}}?){_SECRET_IN_JSON}",
+        _is_password,
+        each=r': ?\\?["\x1e]([\w+/=]++)',
     ),
 )

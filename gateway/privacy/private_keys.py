@@ -4,12 +4,14 @@ Only the base64 is taken. Line numbers, quotes and escapes between the lines sta
 placeholder however the file is shown, and an edit that quotes it still applies.
 """
 
+import re
 from collections.abc import Iterator
 
-from gateway.concurrency.fairness import checkpoint
+from gateway.privacy.allowance import Spend
 from gateway.privacy.engine import compile_latin1
 
-HEADER = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
+SIGN = "PRIVATE KEY(?: BLOCK)?-----"
+_HEADER = r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
 SAMPLE = 16  # characters by which a line is recognised when it turns up without its header
 RUN = rf"[A-Za-z0-9+/]{{{SAMPLE},}}=*"
 
@@ -17,17 +19,18 @@ _MARGIN = r"(?:[^A-Za-z0-9+/]|\+\s|\S*\d[\t?:|-])+?"  # ? is any character beyon
 _LINE_END = r"""$|["'`\x00]|\.\.\.|\?(?:[\s?]|$)| *(?:[\r\n\[]|-----END)"""
 _WHOLE_LINE = rf"{_MARGIN}([+/]*[A-Za-z0-9][A-Za-z0-9+/]*=*)(?:{_LINE_END})"
 _LONG_RUN_OR_FOOTER = r"[A-Za-z0-9+/]{40}|-----(?:END|BEGIN)"
+_SAMPLES = re.compile(b"(?=(.{%d}))" % SAMPLE)
 _REACH = 300  # from one line to the next, past a file name or the headers of an encrypted key
 
 
-def find_lines(view: bytes) -> Iterator[tuple[int, int, bool]]:
+def find_lines(view: bytes, spend: Spend) -> Iterator[tuple[int, int, bool]]:
     """Yield each line's start and end, and whether it is the first of its block."""
     position = 0
-    while header := compile_latin1(HEADER).search(view, position):
-        checkpoint()
+    while header := compile_latin1(_HEADER).search(view, position):
+        spend(30)
         position = header.end()
         while line := _next_line(view, position):
-            checkpoint()
+            spend(12)
             start, end = line
             is_first, is_last = position == header.end(), end - start < SAMPLE
             if not (is_first and is_last):  # a word after a header that code merely mentions
@@ -47,10 +50,10 @@ def _next_line(view: bytes, position: int) -> tuple[int, int] | None:
     return None
 
 
-def find_repeats(view: bytes, samples: set[bytes]) -> Iterator[tuple[int, int]]:
+def find_repeats(view: bytes, samples: set[bytes], spend: Spend) -> Iterator[tuple[int, int]]:
     """Yield the runs of base64 that hold the start of a line seen before."""
-    for run in compile_latin1(RUN).finditer(view):
-        checkpoint()
-        start, end = run.span()
-        if any(view[at : at + SAMPLE] in samples for at in range(start, end - SAMPLE + 1)):
-            yield start, end
+    spend(len(view) * 0.02)
+    for run in re.finditer(RUN.encode(), view):
+        spend(2 + len(run[0]) * 0.1)
+        if not samples.isdisjoint(_SAMPLES.findall(run[0])):
+            yield run.span()

@@ -4,6 +4,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
+from operator import itemgetter
+
+from gateway.privacy import folding
+from gateway.privacy.allowance import Spend
 
 KINDS: tuple[str, ...] = (
     "email",
@@ -22,42 +27,32 @@ KINDS: tuple[str, ...] = (
 
 Span = tuple[int, int]
 
-_LABEL_REACH = 64
-_BACK_TO_A_NUMBER = re.compile(r"\D*(?:\d[A-Za-z]\D*)?")  # read backwards; `phone2` is still a label
+Candidates = Callable[[str, Spend], Iterator[Span]]
+
+_WORD_START = r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"  # camelCase has words too
 # `call_id` names something else, and so does the next key of an object.
-_OTHER_SUBJECT = r"""(?![ _-]?(?i:id|uuid|count|time|timestamp|duration)(?![a-z])|\D*,\s*["']?\w+["']?\s*:)"""
+_OTHER_SUBJECT = (
+    r"[ _-]?(?i:id|uuid|count|time|timestamp|duration)(?![a-z])"
+    r"""|\D{0,32},\s{0,32}+["']?[^\W\d]\w{0,32}+["']?\s?:"""
+)
+GAP = r"\d?\D{1,32}?"  # between a label and its value; `phone2` is still a label
 
 
 @dataclass(frozen=True)
 class MaskingRule:
     kind: str
-    # RE2. It matches any text that holds a candidate, also as that text is written inside JSON.
+    # RE2. Both match any text that holds a candidate, also as that text is written inside JSON.
+    # The sign is looked for only in text with the hint, if there is one: see rulebook.py.
+    hint: str
     sign: str
-    candidates: Callable[[str], Iterator[Span]]
+    candidates: Candidates
     # Whether text[start:end] stands on its own, rather than being part of a hash, a URL or the like.
     fits: Callable[[str, int, int], bool]
     is_valid: Callable[[str], bool] = bool
-    # Words, as alternatives, of which one must come shortly before a form that proves too little.
-    labels: str = ""
-    gap: str = r"\d?\D{1,32}"  # what may stand between the label and the value
-    # A candidate may have run on into what follows it; these are the lengths to try.
-    lengths: Callable[[str], Iterable[int]] | None = None
-    # What two spellings of one identifier have in common.
-    essence: Callable[[str], str] = str
+    has_label: bool = False  # whether its form proves too little, so that candidates follow a label
+    # A candidate may have run on into what follows it; these are the ends to try.
+    ends: Callable[[str, int, int], Iterable[int]] | None = None
     is_slow: bool = False  # whether `is_valid` takes tens of microseconds
-
-    def is_in_place(self, text: str, start: int, end: int) -> bool:
-        if self.labels:
-            before = text[max(0, start - _LABEL_REACH) : start]
-            reach = _BACK_TO_A_NUMBER.match(before[::-1])
-            if not reach or reach.end() < 2:
-                return False
-            label = _label_at_end(self.labels, self.gap).search(before, len(before) - reach.end())
-            if not label:
-                return False
-            if not label["gap"]:  # TEL03-1234-5678: the label's letters do not make this a longer word
-                text, start, end = text[start : end + _LABEL_REACH], 0, end - start
-        return self.fits(text, start, end)
 
 
 def label_pattern(labels: str) -> str:
@@ -65,7 +60,28 @@ def label_pattern(labels: str) -> str:
     return f"(?i:(?:{labels})(?:[ _-]?(?:number|num|no))?s?)"
 
 
-@cache
-def _label_at_end(labels: str, gap: str) -> re.Pattern[str]:
-    word_start = r"(?=\w)(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"  # camelCase has words too
-    return re.compile(rf"{word_start}{label_pattern(labels)}(?![a-z]){_OTHER_SUBJECT}(?P<gap>{gap}|)\Z")
+def by_initial(words: str) -> str:
+    """Group alternatives by their first letter, which makes `re` twice as quick."""
+    groups = groupby(sorted(words.split("|")), itemgetter(0))
+    return "|".join(f"{first}(?:{'|'.join(word[1:] for word in group)})" for first, group in groups)
+
+
+def after_label(labels: str, gap: str, shape: str) -> Candidates:
+    """Find a shape shortly after one of the labels, which are lower-case alternatives."""
+
+    @cache
+    def patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
+        label = rf"{_WORD_START}{label_pattern(labels)}(?![a-z])"
+        return re.compile(by_initial(labels)), re.compile(
+            f"{label}(?=(?:{gap}|)({shape}))(?!{_OTHER_SUBJECT})"
+        )
+
+    def candidates(text: str, spend: Spend) -> Iterator[Span]:
+        spend(len(text) * 0.02)
+        words, labelled = patterns()
+        for word in words.finditer(folding.lower(text)):
+            spend(2)
+            if match := labelled.match(text, word.start()):
+                yield match.span(1)
+
+    return candidates

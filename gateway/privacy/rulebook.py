@@ -1,5 +1,10 @@
-"""Everything that one gateway looks for, and a single pass that says what is worth a closer look."""
+"""Everything that one gateway looks for, and a single pass that says what is worth a closer look.
 
+RE2 looks for all signs with one automaton, whose states multiply with each sign that is long or open-ended.
+Text could then keep it building new ones. So such a sign has a short hint, and is left to a second automaton.
+"""
+
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -15,7 +20,7 @@ from gateway.privacy import (
 )
 from gateway.privacy.engine import compile_set, match_in_steps
 from gateway.privacy.places import PLACES
-from gateway.privacy.rule import KINDS, label_pattern
+from gateway.privacy.rule import KINDS
 
 # In JSON, other escapes stand for characters that the signs allow for, or that no rule looks for.
 _HIDING_ESCAPE = r"\\[u/]"
@@ -33,27 +38,25 @@ class Rulebook:
 
         self.lookalike = f"(?i:{'|'.join((*KINDS, *custom, 'text'))}){placeholders.TAG}"
 
-        enough = [folding.WIDE, _HIDING_ESCAPE, self.lookalike, tables.SIGN]
-        enough += [rule.sign for rule in self.rules if not rule.labels]
-        enough += [place.sign for place in self.places]
+        signs = defaultdict[str, list[str]](list)  # by hint
+        signs[""] += folding.WIDE, _HIDING_ESCAPE, self.lookalike, tables.SIGN
         if "private_key" not in off:
-            enough.append(private_keys.HEADER)
+            signs[""].append(private_keys.SIGN)
         if "secret" not in off:
-            enough.append(assignments.SIGN)
-        self._enough = frozenset(enough)
-        self._labelled = [(rule.sign, rule.labels) for rule in self.rules if rule.labels]
-        signs = {sign: sign for sign in (*enough, *(sign for sign, _ in self._labelled))}
-        signs |= {labels: f"{label_pattern(labels)}(?:[^a-z]|$)" for _, labels in self._labelled}
-        self._signs = list(signs)
-        self._match = compile_set(signs.values())
+            signs[""].append(assignments.SIGN)
+        for each in (*self.rules, *self.places):
+            signs[each.hint].append(each.sign)
+        signs[""] += filter(None, signs)
+        self._sets = {hint: (patterns, compile_set(patterns)) for hint, patterns in signs.items()}
         self.match_custom = compile_set(regexp.pattern for regexp in self.custom.values())
 
-    def signs_in(self, text: bytes, labels_met: Collection[str]) -> Collection[str]:
-        """The signs and labels in the text, or none if they call for no closer look. Most text has none."""
-        if not (indexes := match_in_steps(self._match, text)):
+    def signs_in(self, text: bytes, hint: str = "") -> Collection[str]:
+        """Most text has none."""
+        patterns, match = self._sets[hint]
+        if not (indexes := match_in_steps(match, text)):
             return ()
-        signs = {self._signs[index] for index in indexes}
-        signs.update(labels_met)
-        if self._enough.isdisjoint(signs) and not any(map(signs.issuperset, self._labelled)):
-            return ()
+        signs: set[str] = set()
+        for index in indexes:
+            found = patterns[index]
+            signs.update(self.signs_in(text, found) if found in self._sets else (found,))
         return signs

@@ -4,16 +4,14 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 from operator import itemgetter
 
-from cachetools.func import lru_cache
-
-from gateway.concurrency.fairness import checkpoint
-from gateway.privacy import checks
-from gateway.privacy.credentials import Promise, is_secret, is_wording, looks_generated, promise_of
-from gateway.privacy.folding import LINE_MARGIN
+from gateway.privacy import checks, folding
+from gateway.privacy.allowance import Spend
+from gateway.privacy.credentials import Promise, is_secret, is_wording, looks_generated, price_of, promise_of
+from gateway.privacy.folding import LINE_MARGIN, STRING_OPENING
 from gateway.privacy.numbers import COLUMNS
+from gateway.privacy.rule import by_initial
 
 _SECRET_WORDS = "password|passwd|pwd|secret|token|api[ _-]?key|senha"
 _LABELS = "|".join((*(labels for labels, _ in COLUMNS.values()), _SECRET_WORDS))
@@ -25,13 +23,9 @@ SIGN = (
     r"|(?i:phone|mobile|cpf|cnpj)|(?:^|[^a-z]|\\[nt])(?i:ssn)"
 )
 
-# Grouped by first letter, which makes `re` twice as quick.
-_LABEL = re.compile(
-    "|".join(
-        f"{first}(?:{'|'.join(label[1:] for label in labels)})"
-        for first, labels in groupby(sorted(_LABELS.split("|")), itemgetter(0))
-    )
-)
+_LABEL = by_initial(_LABELS)
+# Most labels are those of a setting or a key, and stand in no header.
+_LABEL_OF_A_COLUMN = re.compile(rf"""(?:{_LABEL})(?!\w{0, 40}+"?: |[^={{}}<>+!\n]{{0,80}}+[={{}}<>+!])""")
 _COLUMN_LABELS = {
     kind: re.compile(rf"(?<![a-z])(?:{labels})(?:number|num|no)?s?(?![a-z])")
     for kind, (labels, _) in COLUMNS.items()
@@ -39,34 +33,44 @@ _COLUMN_LABELS = {
 _WORDS = re.compile(r"[A-Z]+(?![^\W\dA-Z_])|[^\W\d_][^\W\dA-Z_]*")
 _ABOUT = re.compile(r"\b(?:(?<!tax )id|count|type|date|at|time|amount|total|price|verified|ts)\Z")
 _HEADING = re.compile(
-    r"""[\s\0"'`*\[\ufeff]*(?:\d{0,4} ?[^\W\d]"""
-    r"""(?: ?\([\w %$]+\)|[\w #/%$?:&'-]|\.(?!\w+\.)){0,48}+|#|\d{4})?[\s\0"'`*\]]*"""
+    r"""[\s\0"'`*\[\\]*+(?:\d{0,4} ?[^\W\d]"""
+    r"""(?: ?\([\w %$]+\)|[\w #/%$?:&'-]|\.(?!\w+\.)){0,48}+|#|\d{4})?[\s\0"'`*\]\\]*+"""
 )
 _NOT_IN_A_HEADER = re.compile(r"[={}<>+!]|\w: |\b\d{5}")
 _MARGIN = re.compile(LINE_MARGIN)
-_DIFF_MARK = re.compile(r"[+-](?=[^\W\d]|\")")
-_HTML_TABLE = re.compile(r"(?is)<table\b(?:(?!</?table).)*+")
+_DIFF_MARK = re.compile(r'[+-](?=[^\W\d]|["|])|\+(?= )')
+_STRING_OPENING = re.compile(STRING_OPENING)
+_HTML_ROWS = re.compile(r"(?i)<t[rhd]\b(?:[^<]++|<(?!/?table))*+")
 _HTML_MARKUP = re.compile(r"(?i)(</t[dh]>)|(<tr\b[^<>]*>)|<[^<>]*>|\n")
 _LIST = re.compile(r"\[(?:(?<=[:=]\[)|(?<=[:=] \[))([^\[\]{}]{1,8000}+)")
-_LABEL_OF_A_LIST = re.compile(rf"""(?P<name>(?:{_LABEL.pattern})\w{{0,12}}+)["'\x1e\n]? ?[:=] ?\Z""")
+_LABEL_OF_A_LIST = re.compile(rf"""(?P<name>(?:{_LABEL})\w{{0,12}}+)["'\x1e\n]? ?[:=] ?\Z""")
 _ITEM = re.compile(r"[^,\n]+")
 _ONE_HEADING = re.compile(r"(?i)\S+(?: security| card| phone)?(?: number| no\.?)?")
 _RULE_LINE = re.compile(r"[\s|+:=─-╿-]+")
-_NUMBER = re.compile(r"(\+?\(?\d[\d ()./-]*?\d)(?:\.00?| ?(?:x|ext\.?) ?\d+)?")
 _CODE = re.compile(r"[(\[]|=[^=]|\w\.[A-Za-z_]")
 _PADDING = " \t\r\0\"'`\\[]"
+_PADDED = f"[{re.escape(_PADDING)}}}]*+"
+# No date and no decimal, but a spreadsheet writes .0 after a whole number.
+_NUMBERS = {
+    kind: re.compile(
+        rf"{_PADDED}(?!{checks.DATE}|\d++\.(?!00?\b)\d++{_PADDED}\Z)"
+        rf"(\+?\(?\d(?:(?!\.00?{_PADDED}\Z)[ ()./-]*+\d){{{lengths[0] - 1},{lengths[-1] - 1}}}+)"
+        rf"(?:\.00?| ?(?:x|ext\.?) ?\d+)?{_PADDED}"
+    )
+    for kind, (_, lengths) in COLUMNS.items()
+}
 _SEPARATORS = ("|", "│", "\t", ";", ",", ":", "^", "~")
 _ALIGNED = "  "  # in place of a separator: columns are set apart by runs of spaces
 _ALIGNED_CELL = re.compile(r"\S+(?: \S+)*")
 
 _NAME = r"[\w.`\"\[\]]{1,128}+"
 _STATEMENT = re.compile(
-    rf"(?:insert (?:ignore |or \w+ )?into|replace into)\s+(?P<into>{_NAME})\s*"
-    r"(?:\((?P<names>[^()]{1,4000}+)\))?[\s\d→]*values"
+    rf"(?:insert (?:ignore |or \w+ )?into|replace into)\s++(?P<into>{_NAME})\s*+"
+    r"(?:\((?P<names>[^()]{1,4000}+)\))?[\s\d→]*+values"
     rf"|copy {_NAME} \((?P<copied>[^()]{{1,4000}}+)\) from stdin;"
     rf"|create table (?:if not exists )?(?P<created>{_NAME})\s*\((?P<definitions>[^;]{{1,8000}}+)"
 )
-_SQL_STRING = r"'(?:[^'\\]|\\.|'')*+'"
+_SQL_STRING = r"'(?:[^'\\]++|\\.|'')*+'"
 _SQL_VALUE = rf"""(?:[^,()'"]++|{_SQL_STRING}|"[^"]*+"|\((?:[^()']++|{_SQL_STRING})*+\))++"""
 _SQL_VALUES = re.compile(_SQL_VALUE, re.DOTALL)
 _SQL_ROW = re.compile(rf"[\s,\d→]*+\(((?:{_SQL_VALUE},?)++)\)", re.DOTALL)
@@ -76,7 +80,6 @@ _MOST_TABLES = 64
 Cell = tuple[int, int, str]  # start, end and kind
 
 
-@lru_cache(4096)
 def _kind_of(heading: str) -> str:
     heading = heading.strip(_PADDING + "*")
     words = " ".join(_WORDS.findall(heading)).lower()
@@ -89,7 +92,8 @@ def _kind_of(heading: str) -> str:
     return "password" if promise is Promise.PASSWORD else "token" if promise is Promise.TOKEN else ""
 
 
-def _columns(headings: list[str]) -> dict[int, str]:
+def _columns(headings: list[str], spend: Spend) -> dict[int, str]:
+    spend(sum(8 + len(heading) * 0.3 for heading in headings))
     return {index: kind for index, heading in enumerate(headings[:512]) if (kind := _kind_of(heading[-80:]))}
 
 
@@ -118,6 +122,7 @@ class _Table:
     spans: list[tuple[int, int]] = field(default_factory=list)  # of the headings, if they are aligned
     is_data: bool = True  # False for what could as well be a list of names in code
     is_diff: bool = False
+    is_kept: bool = False
     header: str = ""
     is_unbroken: bool = True  # whether every line since the header has been a row
 
@@ -126,10 +131,12 @@ class _Table:
         return range(first, bisect_left(self.spans, cell.end(), key=itemgetter(0)))
 
 
-def _header(line: str) -> _Table | None:
+def _header(line: str, spend: Spend) -> _Table | None:
+    line = _STRING_OPENING.sub("", line, 1)
     margin = _margin(line)
     is_diff = bool(_DIFF_MARK.match(line, margin))
     line = line[margin + is_diff :]
+    spend(2 + len(line) * 0.03)
     if _NOT_IN_A_HEADER.search(line):
         return None
     separator = max(_SEPARATORS, key=line.count)
@@ -142,10 +149,11 @@ def _header(line: str) -> _Table | None:
         is_one_heading = _ONE_HEADING.fullmatch(line.strip())
         if len(headings) == 1 and not is_one_heading:
             separator, headings = " ", line.split(" ")
+    spend(5 + len(headings))
     named = sum(1 for heading in headings if heading.strip())
     if (named < 2 and separator not in (_ALIGNED, "|", "│")) or not all(map(_HEADING.fullmatch, headings)):
         return None
-    if not (columns := _columns(headings)):
+    if not (columns := _columns(headings, spend)):
         return None
     is_data = named > 1 and separator in ",;\t|" and f"{separator} " not in line and not line[0].isspace()
     could_be_code = separator == "," and (line[0].isspace() or line.rstrip().endswith(",") or "(" in line)
@@ -154,9 +162,11 @@ def _header(line: str) -> _Table | None:
     return _Table(separator, len(headings), columns, margin > 0, spans, is_data, is_diff) if columns else None
 
 
-def _as_separator(markup: re.Match[str]) -> str:
-    """Turn an HTML table into one with bars, and keep every offset."""
-    return ("|" if markup[1] else "\n" if markup[2] else " ").ljust(len(markup[0]), "\0")
+def _with_bars(rows: re.Match[str]) -> str:
+    """Turn the rows of an HTML table into lines with bars, and keep every offset."""
+    return _HTML_MARKUP.sub(
+        lambda markup: ("|" if markup[1] else "\n" if markup[2] else " ").ljust(len(markup[0]), "\0"), rows[0]
+    )
 
 
 def _margin(line: str) -> int:
@@ -167,12 +177,13 @@ def _margin(line: str) -> int:
 class Tables:
     """Reads the windows of a request's texts in order. A table goes on from one window into the next."""
 
-    def __init__(self, off: Collection[str]) -> None:
-        self._off = off
+    def __init__(self, off: Collection[str], spend: Spend) -> None:
+        self._off, self._spend = off, spend
         self._table: _Table | None = None
         self._kept: _Table | None = None  # the last one that held identifiers
         self._no_header = ""  # the last line that had a label but was no header
         self._insert: dict[int, str] = {}
+        self._listed: tuple[str, dict[int, str]] = "", {}
         self._created: dict[str, dict[int, str]] = {}
         # Where the last row read starts, counted back from the end of the last window.
         self._resume_rows = self._resume_insert = 0
@@ -187,24 +198,30 @@ class Tables:
         self._insert, self._resume_rows, self._resume_insert = {}, 0, 0
         self._table = self._kept
 
-    def find(self, text: str, lower: str, start: int, end: int) -> Iterator[Cell]:
+    def find(self, text: str, start: int, end: int) -> Iterator[Cell]:
         """Read the rows that touch text[start:end]."""
-        if "<td" in lower:
-            text = _HTML_TABLE.sub(lambda table: _HTML_MARKUP.sub(_as_separator, table[0]), text)
-        yield from self._lists(text, lower)
+        self._no_header, self._listed = "", ("", {})  # what a window costs must not depend on an earlier one
+        self._spend(len(text) * 0.025)
+        lower = folding.lower(text)
+        if "</td" in lower:
+            self._spend(len(text) * 0.02 + text.count("<") * 0.3)
+            text = _HTML_ROWS.sub(_with_bars, text)
+            lower = folding.lower(text)
+        if "[" in text:
+            yield from self._lists(text, lower)
         if self._insert or "into" in lower or "create table" in lower:
             yield from self._statements(text, lower, start, end)
         position = max(0, start - self._resume_rows) if self._table else text.rfind("\n", 0, start) + 1
-        label = _LABEL.search(lower, position)
+        label = _LABEL_OF_A_COLUMN.search(lower, position)
         while position < end and (self._table or label):
-            checkpoint()
             if label and not self._table:
                 position = max(position, text.rfind("\n", position, label.start()) + 1)
             self._resume_rows = end - position
             line = self._line(text, position)
             line_end = position + len(line)
+            self._spend(2 + len(line) * 0.01)
             if label and label.start() < line_end:
-                label = _LABEL.search(lower, line_end)
+                label = _LABEL_OF_A_COLUMN.search(lower, line_end)
                 if self._read_header(line, lower[position:line_end]):
                     position = line_end + 1
                     continue
@@ -215,7 +232,7 @@ class Tables:
     def _lists(self, text: str, lower: str) -> Iterator[Cell]:
         """A name labels each item of its list."""
         for items in _LIST.finditer(lower):
-            checkpoint()
+            self._spend(2)
             if not (label := _LABEL_OF_A_LIST.search(lower, max(0, items.start() - 40), items.start())):
                 continue
             is_word = not (
@@ -240,14 +257,16 @@ class Tables:
     def _read_header(self, line: str, lower: str) -> bool:
         if "copy " in lower and (statement := _STATEMENT.search(lower)) and statement["copied"]:
             names = statement["copied"].split(",")
-            self._table = _Table("\t", len(names), _columns(names), _margin(line) > 0, header=line)
+            self._table = _Table(
+                "\t", len(names), _columns(names, self._spend), _margin(line) > 0, header=line
+            )
             return True
         table = self._table if self._table and self._table.is_unbroken else None
         if table and line == table.header:
             return True
         if line == self._no_header:
             return False
-        if len(line) > 8192 or not (header := _header(line)):
+        if len(line) > 8192 or not (header := _header(line, self._spend)):
             self._no_header = line
             return False
         if table and table.is_data and (table.separator, table.width) == (header.separator, header.width):
@@ -264,6 +283,7 @@ class Tables:
             return
         if table.separator == _ALIGNED:
             found = list(_ALIGNED_CELL.finditer(line))
+            self._spend(len(found) * 1.5)
             cells = [
                 (position + cell.start(), cell[0], kind)
                 for cell in found
@@ -274,23 +294,26 @@ class Tables:
         else:
             pieces = _split(line, table.separator)
             is_row, is_whole = len(pieces) > 1, len(pieces) == table.width
-            cells = []
+            self._spend(line.count(table.separator) * 0.2)
+            cells, columns = [], table.columns
             for index, piece in enumerate(pieces):
-                if kind := table.columns.get(index):
-                    cells.append((position, piece, kind))
+                if index in columns:
+                    cells.append((position, piece, columns[index]))
                 position += len(piece) + 1
         if not (is_row if table.is_data else is_whole):
             table.is_unbroken = False
             if not table.is_data:
                 self._table = self._kept
         if is_whole or table.is_unbroken:
+            is_data = table.is_data and table.is_unbroken
             for start, cell, kind in cells:
-                if value := self._value(cell, start, kind, table.is_data and is_whole and table.is_unbroken):
-                    if kind in COLUMNS and table.width > 2 and table.is_data and table.is_unbroken:
+                if value := self._value(cell, start, kind, is_data and is_whole):
+                    if is_data and not table.is_kept and kind in COLUMNS and table.width > 2:
                         self._keep(table)
                     yield value
 
     def _keep(self, table: _Table) -> None:
+        table.is_kept = True
         if not self._kept or self._kept.header != table.header:
             columns = {index: kind for index, kind in table.columns.items() if kind in COLUMNS}
             self._kept = replace(table, columns=columns, is_unbroken=False)
@@ -299,9 +322,10 @@ class Tables:
     def _statements(self, text: str, lower: str, start: int, end: int) -> Iterator[Cell]:
         position = max(0, start - (self._resume_insert if self._insert else 4096))
         while position < end:
-            checkpoint()
+            self._spend(3)
             if self._insert and (row := _SQL_ROW.match(text, position)):
                 self._resume_insert, position = end - position, row.end()
+                self._spend(row[0].count(",") * 0.5)
                 for index, cell in enumerate(_SQL_VALUES.finditer(text, *row.span(1))):
                     if kind := self._insert.get(index):
                         quote = cell[0].find("'")
@@ -316,7 +340,9 @@ class Tables:
             if statement["created"]:
                 position = self._remember(statement)
             elif statement["names"]:
-                self._insert = _columns(_first_names(statement["names"]))
+                if statement["names"] != self._listed[0]:  # a dump repeats them for each row
+                    self._listed = statement["names"], _columns(_first_names(statement["names"]), self._spend)
+                self._insert = self._listed[1]
             elif statement["into"]:
                 self._insert = self._created.get(statement["into"].strip('`"[]'), {})
             self._resume_insert = end - position
@@ -324,21 +350,22 @@ class Tables:
     def _remember(self, statement: re.Match[str]) -> int:
         """A dump names its columns only where it creates the table."""
         definitions = statement["definitions"].partition("insert ")[0]
-        columns = _columns(_first_names(re.sub(r"\([^()]*\)", "", definitions)))
+        columns = _columns(_first_names(re.sub(r"\([^()]*\)", "", definitions)), self._spend)
         if columns and len(self._created) < _MOST_TABLES:
             self._created[statement["created"].strip('`"[]')] = columns
             self.changes += 1
         return statement.start("definitions") + len(definitions)
 
     def _value(self, cell: str, start: int, kind: str, is_data: bool) -> Cell | None:
+        if pattern := _NUMBERS.get(kind):
+            self._spend(1.5)
+            if not (number := pattern.fullmatch(cell)) or kind in self._off:
+                return None
+            return start + number.start(1), start + number.end(1), kind
         value = cell.strip(_PADDING)
         start += cell.find(value)
-        if kind in COLUMNS:
-            number = _NUMBER.fullmatch(value)
-            if not number or kind in self._off or len(checks.digits(number[1])) not in COLUMNS[kind][1]:
-                return None
-            return None if checks.is_date_or_decimal(number[1]) else (start, start + number.end(1), kind)
-        if "secret" in self._off or " " in value or value.lower() in ("null", "none", "n/a", "n"):
+        self._spend(price_of(value))
+        if "secret" in self._off or value.lower() in ("null", "none", "n/a", "n"):
             return None
         if kind == "password" and is_data:
             is_found = is_secret(value, Promise.PASSWORD) and not (is_wording(value) and promise_of(value))

@@ -2,18 +2,21 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 
 import msgspec
 
 from gateway.errors import TooLarge
-from gateway.privacy.finder import LOOKALIKE, WINDOW, Finder, Occurrence, slices
+from gateway.privacy.finder import UNREAD, WINDOW, Finder, Occurrence, slices
 from gateway.privacy.json_strings import JsonReader, is_json, string_of
 from gateway.privacy.placeholders import Placeholders
+from gateway.privacy.search import LOOKALIKE
 
 # A placeholder has at most 45 characters, so this also bounds how much a body can grow: by 11 MiB.
 MOST_FINDINGS = 250_000
+_MOST_UNREAD = 5000  # in JSON, each string and number counts
 
 _NUMBER = re.compile(rb"-?\d[\d.eE+-]*")
 _NUMERALS = frozenset(b"0123456789.+-Ee")
@@ -30,12 +33,12 @@ class Texts:
     def plain(self, text: str, *, is_clients: bool = True) -> str:
         if self._finder.can_skip(text):
             return text
-        pieces = self._masked_pieces(text, is_clients)
+        pieces = self._masked_pieces(partial(slices, text), is_clients)
         return "".join(pieces) if pieces else text
 
     def compact(self, text: str) -> str | msgspec.Raw:
         """Like `plain`, but long text that is not ASCII is returned as JSON."""
-        if self._finder.can_skip(text) or not (pieces := self._masked_pieces(text, True)):
+        if self._finder.can_skip(text) or not (pieces := self._masked_pieces(partial(slices, text))):
             return text
         return "".join(pieces) if len(text) <= WINDOW or text.isascii() else string_of(pieces)
 
@@ -79,37 +82,37 @@ class Texts:
         data = memoryview(value)
         if len(data) <= WINDOW and self._finder.can_skip_json(bytes(data)):
             return value
+        if data[0] == ord('"'):
+            pieces = self._masked_pieces(partial(JsonReader, data[1:-1]))
+            return string_of(pieces) if pieces else value
         masked = self._spliced(data)
         return value if masked is None else msgspec.Raw(masked)
 
-    def _masked_pieces(self, text: str, is_clients: bool) -> Iterator[str] | None:
-        findings = self._finder.find(slices(text))
+    def _masked_pieces(
+        self, read: Callable[[], Iterable[str]], is_clients: bool = True
+    ) -> Iterator[str] | None:
+        findings = self._finder.find(read())
         if not (first := next(findings, None)):
             return None
+        findings = chain((first,), findings)
+        return self._replaced(read(), findings if is_clients else (f for f in findings if f[2] != LOOKALIKE))
 
-        def pieces() -> Iterator[str]:
-            position = 0
-            for finding in chain((first,), findings, (None,)):
-                start = finding.start if finding else len(text)
-                while start - position > WINDOW:
-                    yield text[position : position + WINDOW]
-                    position += WINDOW
-                if not finding:
-                    yield text[position:]
-                elif is_clients or finding.kind != LOOKALIKE:
-                    yield text[position:start] + self._replacement(finding)
-                    position = finding.end
-
-        return pieces()
+    def _replaced(self, pieces: Iterable[str], findings: Iterator[Occurrence]) -> Iterator[str]:
+        finding, offset, position = next(findings, None), 0, 0
+        for piece in pieces:
+            masked: list[str] = []
+            end = offset + len(piece)
+            while finding and finding[0] < end:
+                masked += piece[position : finding[0] - offset], self._replacement(finding)
+                position, finding = finding[1] - offset, next(findings, None)
+            yield "".join([*masked, piece[position:]])
+            offset, position = end, max(0, position - len(piece))
 
     def _spliced(self, data: memoryview) -> bytearray | None:
-        is_string = data[0] == ord('"') == data[-1]
-        margin = int(is_string)
-        inside = data[margin : len(data) - margin]
-        reader, masked, position = JsonReader(inside), bytearray(), 0
-        for finding in self._finder.find(JsonReader(inside)):
-            start, end = reader.seek(finding.start) + margin, reader.seek(finding.end) + margin
-            if is_string or reader.is_in_string:
+        reader, masked, position = JsonReader(data), bytearray(), 0
+        for finding in self._finder.find(JsonReader(data), is_json=True):
+            start, end = reader.seek(finding[0]), reader.seek(finding[1])
+            if reader.is_in_string:
                 masked += data[position:start]
                 masked += self._replacement(finding).encode()
                 position = end
@@ -121,9 +124,8 @@ class Texts:
                 end += 1
             for number in _NUMBER.finditer(data, max(start, position), end):
                 masked += data[position : number.start()]
-                masked += self._replacement(
-                    finding._replace(value=number[0].decode(), is_number=True)
-                ).encode()
+                _, _, kind, _, counted, _ = finding
+                masked += self._replacement((0, 0, kind, number[0].decode(), counted, True)).encode()
                 position = number.end()
         if not position:
             return None
@@ -137,7 +139,9 @@ class Texts:
                 self._count_finding()
             return protected
         self._count_finding()
-        self.counts[kind] = self.counts.get(kind, 0) + counted
+        count = self.counts[kind] = self.counts.get(kind, 0) + counted
+        if kind == UNREAD and count > _MOST_UNREAD:
+            raise TooLarge("The request holds JSON that is too dense with values to mask.")
         return self._placeholders.issue(kind, value, as_number=is_number)
 
     def _count_finding(self) -> None:

@@ -148,6 +148,7 @@ def test_ordinary_code_is_left_alone(send, code):
         ("BE31 4354 1116 1155 EUR", "IBAN EUR"),
         ("b'ana@example.com'", "b'EMAIL'"),
         ("smtp://ana@example.com:hunter2@mail:587", "smtp://EMAIL:SECRET@mail:587"),
+        ("https://example.com?to=ana@example.com", "https://example.com?to=EMAIL"),
         ("out/ana@example.com.json", "out/EMAIL.json"),
         ("mailto:ana@example.com?cc=bo@example.com", "mailto:EMAIL?cc=EMAIL"),
     ],

@@ -1,5 +1,6 @@
 import copy
 import json
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -251,9 +252,24 @@ def test_a_value_is_hidden_ahead_of_its_label_among_thousands(masker, row):
     assert value not in json.dumps(masker.begin("acme").mask({"messages": [message]}, LAYOUT))
 
 
+def test_a_known_number_is_hidden_in_another_spelling_and_beside_others(masker):
+    table = "name,phone\n" + "".join(f"Ana,215-555-{n:04}\n" for n in range(40))
+    messages = [{"content": table}, {"content": "Try 2155550038, or 12 2155550039 13."}]
+    sent = masker.begin("acme").mask({"messages": messages}, LAYOUT)["messages"][1]["content"]
+    assert re.sub("_[0-9a-f]{12}", "", sent) == "Try PHONE, or 12 PHONE 13."
+
+
+def test_a_known_value_inside_a_placeholder_is_left_there(send):
+    tag = send(ADDRESS).sent[-12:]
+    text = f"{ADDRESS} DB_PASSWORD=L_{tag[:-1]}"
+    exchange = send(text)
+    assert exchange.counts == {"email": 1, "secret": 1}
+    assert exchange.restore([exchange.sent]) == text
+
+
 def test_a_clean_text_is_read_once_for_each_organisation(monkeypatch):
     masker, reads = Masker(b"secret"), []
-    monkeypatch.setattr("gateway.privacy.assignments.find", lambda text: reads.append(text) or ())
+    monkeypatch.setattr("gateway.privacy.assignments.find", lambda text, _: reads.append(text) or ())
     for organisation in ("acme", "acme", "other"):
         masker.begin(organisation).mask_text("token: str")
     assert len(reads) == 2

@@ -70,7 +70,7 @@ def test_a_header_labels_its_whole_column(masker, name):
             assert_masked(sent, 5)
 
 
-@pytest.mark.parametrize("name", [",", "markdown", "insert"])
+@pytest.mark.parametrize("name", [",", "markdown", "insert", "html"])
 def test_a_table_goes_on_through_the_windows_of_a_long_text(send, name):
     count = WINDOW // 20
     exchange = send(FORMATS[name]([HEADER, *rows(count)]))
@@ -91,6 +91,8 @@ def test_a_file_that_is_read_in_parts_keeps_its_header(masker):
         "phone\n2155550101\n2155550102\n",
         "name phone city\nAna 2155550101 Rio\nBo 2155550102 Rio",
         "   name       phone\n0   Ana  2155550101\n1   Bob  2155550102",
+        "+ id | phone\n+----+------\n+  1 | 2155550101\n+  2 | 2155550102",
+        json.dumps({"output": '"id","phone"\n"1","2155550101"\n"2","2155550102"\n'}),
         "id,phoneE164,n\n1,12155550101,2\n2,12155550102,2",
         '{"phones": [2155550101, 2155550102]}',
     ],

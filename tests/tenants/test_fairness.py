@@ -1,7 +1,6 @@
 """Slow work takes turns by organisation, and stops when its client leaves."""
 
 import json
-import random
 
 import psutil
 
@@ -10,8 +9,8 @@ from tests.support.translation import user
 
 
 def slow_to_mask():
-    draw = random.Random(1).randrange
-    return [user(" ".join(f"+1 215 {draw(200, 999)} {draw(1000, 1100)}" for _ in range(120_000)))]
+    """Ordinary values, which are masked one by one. Crafted text would soon run out of its allowance."""
+    return [user(" ".join(f"user{n % 90_000:07}@example.com" for n in range(200_000)))]
 
 
 def test_an_organisation_is_served_while_anothers_slow_work_goes_on(serve, backend, key_of, open_request):
