@@ -1,40 +1,33 @@
 """Mask a request, given the layout of its wire format."""
 
-import hashlib
 import hmac
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache, partial
-from itertools import zip_longest
 from types import MappingProxyType
 from typing import Any
 
 import msgspec
 
 from gateway import jsontext
-from gateway.cached_list import derived, resume
+from gateway.cached_list import CachedList, derived, recall, resume
 from gateway.concurrency.fairness import checkpoint
+from gateway.privacy import snapshot
 from gateway.privacy.engine import compile_text
-from gateway.privacy.finder import WINDOW, Finder, slices
-from gateway.privacy.json_strings import JsonReader
+from gateway.privacy.finder import Finder, slices
 from gateway.privacy.layout import (
-    JSON_TEXT,
-    MODEL_TEXT,
-    OPAQUE,
-    STRUCTURE,
     TEXT,
     Holds,
     Layout,
     Shape,
-    opening,
 )
 from gateway.privacy.memo import Memo
-from gateway.privacy.placeholders import Placeholders
+from gateway.privacy.placeholders import Placeholders, keyed_hash
 from gateway.privacy.restorer import Restorer
 from gateway.privacy.rule import KINDS
 from gateway.privacy.rulebook import Rulebook
 from gateway.privacy.texts import Texts
+from gateway.privacy.walk import Walk, opened
 
 _BATCH = 16  # items that are recognised by one digest
 _LARGEST_DIGESTED = 256 * 1024  # a larger item is mostly an image, which is quicker to step over
@@ -42,7 +35,7 @@ _MOST_KEYS = 1024  # organisations whose key is kept derived
 
 
 class Masker:
-    """A gateway's masking settings. Of a request it keeps only keyed digests and positions."""
+    """A gateway's masking settings, and its memory of keyed digests and positions."""
 
     def __init__(
         self, secret: bytes, *, off: Collection[str] = (), patterns: Mapping[str, str] = MappingProxyType({})
@@ -86,13 +79,16 @@ class Masking:
 
     def __init__(self, rulebook: Rulebook, key: bytes, memo: Memo) -> None:
         self._rulebook, self._key, self._memo = rulebook, key, memo
+        self._hash = keyed_hash(key)
+        self._shared = rulebook, memo, self._hash
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self._finder = Finder(self._rulebook, self._key, self._memo)
-        self._placeholders = Placeholders(self._key)
-        self._texts = Texts(self._finder, self._placeholders)
-        self._opaque_values = 0
+        self._use(Texts(Finder(self._rulebook, self._key, self._memo), Placeholders(self._hash)))
+
+    def _use(self, texts: Texts) -> None:
+        self._texts, self._finder, self._placeholders = texts, texts.finder, texts.placeholders
+        self._walk = Walk(texts)
 
     @property
     def counts(self) -> Mapping[str, int]:
@@ -110,7 +106,7 @@ class Masking:
         # In the model's reading order. What is learnt only ever applies forwards, so that a new turn
         # cannot change how the earlier ones are masked.
         names = dict.fromkeys((*layout.preamble, layout.conversation, *body))
-        masked = {name: self._field(body[name], layout, name) for name in names if name in body}
+        masked = {name: self._field(body, layout, name) for name in names if name in body}
         known = {*layout.fields, layout.conversation}
         return {name if name in known else self._texts.plain(name): masked[name] for name in body}
 
@@ -122,50 +118,95 @@ class Masking:
         """Whether the text holds an identifier or a placeholder. Nothing is counted."""
         return not self._finder.can_skip(text) and sum(1 for _ in self._finder.find(slices(text))) > 0
 
-    def _field(self, value: Any, layout: Layout, name: str) -> Any:
-        holds = layout.item if name == layout.conversation else layout.fields.get(name, TEXT)
-        if name != layout.conversation and name not in layout.preamble:
+    def _field(self, body: Mapping[str, Any], layout: Layout, name: str) -> Any:
+        value, turns = body[name], body.get(layout.conversation)
+        if name == layout.conversation:
+            if isinstance(value, CachedList) and value.settled:
+                return self._resuming(value, layout)
+            return self._items(value, layout.item, layout, name)
+        holds = layout.fields.get(name, TEXT)
+        if name not in layout.preamble:
             return self._item(value, holds)
-        if isinstance(holds, Holds) or not isinstance(items := _opened(value), list):
+        mask = partial(self._looking_back, lambda value: self._items(value, holds, layout, name))
+        return self._recalling(turns, layout, name, value, mask)
+
+    def _resuming(self, turns: CachedList[Any], layout: Layout) -> list[Any]:
+        """Mask only the turns that are new, with all that the earlier ones taught."""
+
+        def masked(items: list[Any]) -> list[Any]:
+            return [self._batch([item], layout.item, layout, layout.conversation)[0] for item in items]
+
+        def advance(before: tuple[list[Any], bytes], start: int, end: int) -> tuple[list[Any], bytes]:
+            self._restore(before[1])
+            return before[0] + masked(turns[start:end]), self._saved(since=began)
+
+        # The first item is masked apart. It may be a system prompt with the time of day in it.
+        first = self._recalling(turns, layout, layout.conversation, turns[:1], masked)
+        began = self._progress()
+        (settled, saved), at = resume(
+            turns, "masked", (list[Any](), b""), advance, given=(layout, began), first=1
+        )
+        self._restore(saved)
+        return derived(turns, [*first, *settled, *masked(turns[at:])])
+
+    def _recalling(
+        self, turns: object, layout: Layout, name: str, value: Any, mask: Callable[[Any], Any]
+    ) -> Any:
+        """Mask what stands before a conversation, unless it is as in the last request."""
+        if not (isinstance(turns, CachedList) and (encoded := _encoded(value))):
+            return mask(value)
+        began = self._progress()
+
+        def compute() -> tuple[Any, bytes]:
+            # A Raw would keep the whole of its request.
+            return mask(msgspec.Raw(encoded) if isinstance(value, msgspec.Raw) else value), self._saved(
+                since=began
+            )
+
+        masked, saved = recall(turns, ("masked", name), (layout, began, encoded), compute)
+        self._restore(saved)
+        return masked
+
+    def _saved(self, since: object) -> bytes:
+        """Empty if nothing has been found."""
+        return snapshot.save(self._texts, self._shared) if self._progress() != since else b""
+
+    def _restore(self, saved: bytes) -> None:
+        if saved:
+            self._use(snapshot.load(saved, self._shared))
+
+    def _items(self, value: Any, holds: Shape, layout: Layout, name: str) -> Any:
+        if isinstance(holds, Holds) or not isinstance(items := opened(value), list):
             return self._batch([value], holds, layout, name)[0]
+        batches = (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
+        return [item for batch in batches for item in self._batch(batch, holds, layout, name)]
 
-        def in_batches(items: list[Any]) -> list[Any]:
-            masked = []
-            for start, digest in zip_longest(range(0, len(items), _BATCH), _settled_digests(items)):
-                masked += self._batch(items[start : start + _BATCH], holds, layout, name, digest)
-            return masked
-
-        is_preamble = name != layout.conversation
-        return derived(items, self._looking_back(in_batches, items) if is_preamble else in_batches(items))
-
-    def _batch(
-        self, items: list[Any], holds: Shape, layout: Layout, name: str, digest: bytes | None = None
-    ) -> list[Any]:
+    def _batch(self, items: list[Any], holds: Shape, layout: Layout, name: str) -> list[Any]:
         """Mask a list in place. Most items hold nothing, which their bytes show without a walk."""
         checkpoint()
-        encoded = [] if digest else list(map(_digestible, items))
-        key = self._finder.digest(digest or _digest(encoded)), layout, name
+        encoded = list(map(_digestible, items))
+        key = self._finder.digest(b"\0".join(encoded)), layout, name
         if (eventful := self._memo.get(key)) is not None:
             for index in eventful:
                 items[index] = self._item(items[index], holds)
             return items
         eventful = ()
-        for index, data in enumerate(encoded or map(_digestible, items)):
+        for index, data in enumerate(encoded):
             if not (data and self._finder.can_skip_json(data)):
-                before = self._progress()
+                before = self._progress(), self._walk.opaque_values
                 masked = self._item(items[index], holds)
-                if not data or self._progress() != before:
+                # Opaque values count, because a layout may tell them by more than their bytes.
+                if not data or (self._progress(), self._walk.opaque_values) != before:
                     items[index] = masked
                     eventful += (index,)
         self._memo.put(key, eventful)
         return items
 
     def _progress(self) -> object:
-        # Opaque values count, because a layout may tell them by more than their bytes.
-        return self._finder.history, self._texts.findings, self._opaque_values
+        return self._finder.history, self._texts.findings
 
     def _item(self, item: Any, holds: Shape) -> Any:
-        return self._looking_back(lambda value: self._value(value, holds), item)
+        return self._looking_back(lambda value: self._walk.value(value, holds), item)
 
     def _looking_back(self, mask: Callable[[Any], Any], value: Any) -> Any:
         """Mask again if that taught a value, which may also stand earlier without its label."""
@@ -177,111 +218,15 @@ class Masking:
         with self._finder.looking_back(self._placeholders.find):
             return mask(masked)
 
-    def _value(self, value: Any, holds: Shape) -> Any:
-        if holds is OPAQUE:
-            self._opaque_values += 1
-            return value
-        if type(holds) is not Holds:
-            if type(value) is msgspec.Raw:
-                value = _opened(value)
-            if isinstance(value, list):
-                return self._list(value, holds)
-            if callable(holds):
-                return self._value(value, holds(value))
-            if isinstance(value, dict) and isinstance(holds, dict):
-                return self._fields(value, holds)
-        if isinstance(value, str):
-            if holds is STRUCTURE:
-                return value
-            if holds is JSON_TEXT:
-                return self._texts.json_text(value)
-            return self._texts.models_own(value) if holds is MODEL_TEXT else self._texts.compact(value)
-        if isinstance(value, msgspec.Raw):
-            return self._undecoded(value, holds)
-        return self._data(value) if isinstance(value, (dict, list, tuple)) else value
 
-    def _list(self, items: list[Any], holds: Shape) -> list[Any]:
-        masked = []
-        for item in items:
-            checkpoint()
-            masked.append(self._value(item, TEXT if _is_list(item) else holds))
-        return masked
-
-    def _fields(self, fields: dict[str, Any], known: dict[str, Shape]) -> dict[str, Any]:
-        masked = {}
-        for name, value in fields.items():
-            holds = known.get(name)
-            if holds is None:
-                checkpoint()
-                masked[self._texts.plain(name)] = self._value(value, TEXT)
-            elif holds is STRUCTURE and isinstance(value, str):  # most fields: spare them a call
-                masked[name] = value
-            else:
-                masked[name] = self._value(value, holds)
-        return masked
-
-    def _undecoded(self, value: msgspec.Raw, holds: Shape) -> Any:
-        first = opening(value)
-        if first in (b"{", b"["):
-            return self._texts.undecoded(value)
-        if first != b'"' or holds is STRUCTURE:
-            return value
-        if holds is JSON_TEXT:
-            return self._texts.json_text(value)
-        if holds is MODEL_TEXT and len(value) <= WINDOW:
-            text = "".join(JsonReader(memoryview(value)[1:-1]))
-            return value if (masked := self._texts.models_own(text)) == text else masked
-        return _decoded_if_short(value, self._texts.undecoded(value))
-
-    def _data(self, value: Any) -> Any:
-        """Mask a schema or any other free-form value: its keys, strings and numbers."""
-        encoded = msgspec.Raw(msgspec.json.encode(value))
-        masked = self._texts.undecoded(encoded)
-        return value if masked is encoded else _decoded_if_short(encoded, masked)
-
-
-_open = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw]).decode
-
-
-def _opened(value: Any) -> Any:
-    """Decode the outermost level of an undecoded object or list."""
-    return _open(value) if isinstance(value, msgspec.Raw) and opening(value) in (b"{", b"[") else value
+def _encoded(value: Any) -> bytes:
+    """Nothing for a value that cannot be written as JSON."""
+    try:
+        return jsontext.encode(value)
+    except (UnicodeEncodeError, RecursionError):
+        return b""
 
 
 def _digestible(item: Any) -> bytes:
     """The item as JSON, or nothing if it must be walked."""
-    try:
-        encoded = jsontext.encode(item)
-    except (UnicodeEncodeError, RecursionError):
-        return b""
-    return encoded if len(encoded) <= _LARGEST_DIGESTED else b""
-
-
-def _digest(encoded: Iterable[bytes]) -> bytes:
-    return hashlib.sha256(b"\0".join(encoded)).digest()
-
-
-def _settled_digests(items: list[Any]) -> tuple[bytes, ...]:
-    """Of the batches that came in an earlier request too."""
-
-    def advance(digests: tuple[bytes, ...], start: int, end: int) -> tuple[bytes, ...]:
-        for at in range(start, end, _BATCH):
-            checkpoint()
-            digests += (_digest(map(_digestible, items[at : at + _BATCH])),)
-        return digests
-
-    none: tuple[bytes, ...] = ()
-    return resume(
-        items, "digests", none, advance, may_end=lambda end: end % _BATCH == 0 or end == len(items)
-    )[0]
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list) or (isinstance(value, msgspec.Raw) and opening(value) == b"[")
-
-
-def _decoded_if_short(original: msgspec.Raw, masked: msgspec.Raw) -> Any:
-    if masked is not original and len(masked) <= WINDOW:
-        with suppress(ValueError, RecursionError):  # JSON can hold what Python cannot
-            return jsontext.ANY.decode(masked)
-    return masked
+    return encoded if len(encoded := _encoded(item)) <= _LARGEST_DIGESTED else b""

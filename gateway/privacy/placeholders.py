@@ -20,9 +20,13 @@ _NUMBER_PREFIX = "900"  # with twelve more digits, a number that a double still 
 _TAG_OR_NUMBER = re.compile(rf"{TAG}|{_NUMBER_PREFIX}[0-9]{{12}}")
 
 
+def keyed_hash(key: bytes) -> hashlib.blake2b:
+    return hashlib.blake2b(key=key, digest_size=_TAG_LENGTH // 2)
+
+
 class Placeholders:
-    def __init__(self, key: bytes) -> None:
-        self._hash = hashlib.blake2b(key=key, digest_size=_TAG_LENGTH // 2)
+    def __init__(self, hash: hashlib.blake2b) -> None:
+        self._hash = hash
         self._values: dict[str, dict[str, str]] = {}  # by prefix, then by tag
         self._count = 0
         self._reserved: set[str] = set()

@@ -26,25 +26,25 @@ class Texts:
     """Each method returns its argument itself if there is nothing to mask in it."""
 
     def __init__(self, finder: Finder, placeholders: Placeholders) -> None:
-        self._finder, self._placeholders = finder, placeholders
+        self.finder, self.placeholders = finder, placeholders
         self.counts: dict[str, int] = {}
         self.findings = 0
 
     def plain(self, text: str, *, is_clients: bool = True) -> str:
-        if self._finder.can_skip(text):
+        if self.finder.can_skip(text):
             return text
         pieces = self._masked_pieces(partial(slices, text), is_clients)
         return "".join(pieces) if pieces else text
 
     def compact(self, text: str) -> str | msgspec.Raw:
         """Like `plain`, but long text that is not ASCII is returned as JSON."""
-        if self._finder.can_skip(text) or not (pieces := self._masked_pieces(partial(slices, text))):
+        if self.finder.can_skip(text) or not (pieces := self._masked_pieces(partial(slices, text))):
             return text
         return "".join(pieces) if len(text) <= WINDOW or text.isascii() else string_of(pieces)
 
     def models_own(self, text: str) -> str | msgspec.Raw:
         """Mask text that holds this request's placeholders, which stay as they are."""
-        spans = [(start, end) for start, end, _ in self._placeholders.find(text)]
+        spans = [(start, end) for start, end, _ in self.placeholders.find(text)]
         if not spans and len(text) > WINDOW:
             return self.compact(text)
         pieces: list[str] = []
@@ -58,12 +58,12 @@ class Texts:
     def json_text(self, text: str | msgspec.Raw) -> str | msgspec.Raw:
         """Mask a string that holds JSON, or should. Only its strings and numbers change."""
         is_short = isinstance(text, str) and len(text) <= WINDOW
-        if is_short and self._finder.can_skip_json(str(text).encode(errors="surrogatepass")):
+        if is_short and self.finder.can_skip_json(str(text).encode(errors="surrogatepass")):
             return text
         encoded = bytearray()
         for piece in slices(text) if isinstance(text, str) else JsonReader(memoryview(text)[1:-1]):
             encoded += piece.encode(errors="backslashreplace")
-        if not is_short and len(encoded) <= WINDOW and self._finder.can_skip_json(bytes(encoded)):
+        if not is_short and len(encoded) <= WINDOW and self.finder.can_skip_json(bytes(encoded)):
             return text
         if not is_json(encoded):
             del encoded
@@ -80,7 +80,7 @@ class Texts:
     def undecoded(self, value: msgspec.Raw) -> msgspec.Raw:
         """Mask the keys, strings and numbers of a JSON value, and leave its other bytes as they are."""
         data = memoryview(value)
-        if len(data) <= WINDOW and self._finder.can_skip_json(bytes(data)):
+        if len(data) <= WINDOW and self.finder.can_skip_json(bytes(data)):
             return value
         if data[0] == ord('"'):
             pieces = self._masked_pieces(partial(JsonReader, data[1:-1]))
@@ -91,7 +91,7 @@ class Texts:
     def _masked_pieces(
         self, read: Callable[[], Iterable[str]], is_clients: bool = True
     ) -> Iterator[str] | None:
-        findings = self._finder.find(read())
+        findings = self.finder.find(read())
         if not (first := next(findings, None)):
             return None
         findings = chain((first,), findings)
@@ -110,7 +110,7 @@ class Texts:
 
     def _spliced(self, data: memoryview) -> bytearray | None:
         reader, masked, position = JsonReader(data), bytearray(), 0
-        for finding in self._finder.find(JsonReader(data), is_json=True):
+        for finding in self.finder.find(JsonReader(data), is_json=True):
             start, end = reader.seek(finding[0]), reader.seek(finding[1])
             if reader.is_in_string:
                 masked += data[position:start]
@@ -135,14 +135,14 @@ class Texts:
     def _replacement(self, finding: Occurrence) -> str:
         _, _, kind, value, counted, is_number = finding
         if kind == LOOKALIKE:
-            if (protected := self._placeholders.protect(value)) != value:
+            if (protected := self.placeholders.protect(value)) != value:
                 self._count_finding()
             return protected
         self._count_finding()
         count = self.counts[kind] = self.counts.get(kind, 0) + counted
         if kind == UNREAD and count > _MOST_UNREAD:
             raise TooLarge("The request holds JSON that is too dense with values to mask.")
-        return self._placeholders.issue(kind, value, as_number=is_number)
+        return self.placeholders.issue(kind, value, as_number=is_number)
 
     def _count_finding(self) -> None:
         self.findings += 1

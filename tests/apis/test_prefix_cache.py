@@ -13,12 +13,17 @@ from gateway.apis import tools
 from gateway.apis.prefix_cache import PrefixCache
 from gateway.cached_list import CachedList
 from gateway.errors import InvalidRequest
+from gateway.privacy.placeholders import Placeholders
 from gateway.relay.memory import MemoryBudget
 from tests.support.routes import APIS, ROUTES
 from tests.support.translation import CITY, PICTURE, assistant, load, prompt_for, result, text, tool_use, user
 
 MIB = 2**20
 WORDS = ["tide ", "noon\n", 'a "quote" ', "設定 ", "🙂", "back\\slash ", "], [", "{},"]
+TO_MASK = [
+    *(" ana@example.com", "\nDB_PASSWORD=Xk29fj3Lq8zP\n", " Xk29fj3Lq8zP", " EMAIL_0123456789ab"),
+    *("\nname,phone,city\nAna,2155550101,Oslo\n", "\nBo,2155550102,Rome\n"),
+]
 IMAGE_URL = "data:image/png;base64,AAAA"
 MARK = {"cache_control": {"type": "ephemeral"}}
 
@@ -34,7 +39,7 @@ class Agent:
 
     def words(self, most=60):
         said = "".join(self.random.choices(WORDS, k=self.random.randint(most // 2, most)))
-        return said + self.either("", " ana@example.com", " DB_PASSWORD=hunter2hunter2", " hunter2hunter2")
+        return said + self.either("", *TO_MASK)
 
     def either(self, usual, *odd):
         return self.random.choice(odd) if self.random.random() < self._oddities else usual
@@ -117,7 +122,9 @@ def outcome(parse, kind, backend, **options):
     except InvalidRequest as error:
         return error.message, None
     sent = prompt.sent
-    return (prompt.payload(), prompt.masked, sent.left_out, sent.images, sent.tools), prompt
+    payload = prompt.payload()
+    restored = prompt.masking and prompt.masking.restorer(json=True).feed(payload.decode())
+    return (payload, restored, prompt.masked, sent.left_out, sent.images, sent.tools), prompt
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -134,7 +141,7 @@ def test_any_history_is_sent_as_it_would_be_without_the_cache(client, backend, s
             case 1:
                 del agent.items[-rng.randrange(1, min(len(agent.items), 9)) :]
             case 2:
-                agent.system += str(step)
+                agent.system += agent.words(2)
             case 3:
                 agent.tools.append(f"new_{step}")
             case 4 | 5:
@@ -184,6 +191,19 @@ def test_the_work_follows_what_is_new(client, backend):
     ):
         prompt_for(through(cache, agent.body(), client), backend=to)
     assert 0 < for_each_turn.call_count < 12
+
+
+@pytest.mark.parametrize(("client", "backend"), ROUTES)
+def test_values_in_earlier_turns_are_not_masked_anew(client, backend):
+    agent, cache, to = Agent(client, oddities=0), PrefixCache(64 * MIB), {"api": backend, "mask": True}
+    agent.system += "Write to bo@example.com."
+    agent.take_turn()
+    agent.items.append({"role": "user", "content": "I am ana@example.com."})
+    prompt_for(warmed(cache, agent), backend=to).payload()
+    agent.take_turn()
+    prompt = prompt_for(through(cache, agent.body(), client), backend=to)
+    with mock.patch.object(Placeholders, "issue", side_effect=AssertionError):
+        assert (b"@example" in prompt.payload(), prompt.masked) == (False, {"email": 2})
 
 
 def test_organisations_share_nothing():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from bench.masking.identifiers import Identifiers, secret_parts
 from gateway.apis.chat.layout import LAYOUT
 from gateway.privacy import KINDS, Masker
-from gateway.privacy.placeholders import Placeholders
+from gateway.privacy.placeholders import Placeholders, keyed_hash
 
 ADDRESS = "ana@example.com"
 quick = settings(derandomize=True, deadline=None, database=None)
@@ -70,7 +70,7 @@ def test_placeholders_depend_on_the_value_the_organisation_and_the_secret(send):
 
 def test_values_whose_tags_collide_get_different_placeholders(monkeypatch):
     monkeypatch.setattr("gateway.privacy.placeholders._TAG_LENGTH", 2)
-    placeholders = Placeholders(b"key")
+    placeholders = Placeholders(keyed_hash(b"key"))
     issued = [placeholders.issue("email", str(value)) for value in range(100)]
     assert len(set(issued)) == 100
     assert issued == [placeholders.issue("email", str(value)) for value in range(100)]
