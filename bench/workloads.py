@@ -1,17 +1,19 @@
 """A workload is a request, its answer, and how many clients keep sending it."""
 
 import functools
+import itertools
 import random
 import string
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from msgspec import json
 
 from bench.answers import Answer
 from bench.backend import Step, response
 from bench.client import MESSAGES, Client
-from bench.conversations import LAST_WORDS, Body, conversation, image, tokens, with_blocks
+from bench.conversations import LAST_WORDS, Body, conversation, image, prose, tokens, with_blocks
 from bench.replies import Reply
 
 _LETTERS = string.ascii_lowercase.encode()
@@ -62,6 +64,27 @@ def fresh(rng: random.Random) -> Workload:
     return replace(agent(rng), varied=b'"text":"')
 
 
+def coding(rng: random.Random) -> Workload:
+    """Eight agents that read Python's own source, each from its first turn to its sixtieth."""
+    whole = conversation(rng, turns=60, tools=24, stream=True)
+    files = sorted(Path(random.__file__).parent.glob("*.py"))
+    source = "".join(path.read_text("utf-8") for path in files)
+
+    def session(turns: int) -> Iterator[Body]:
+        while True:
+            messages = [{"role": "user", "content": f"{LAST_WORDS} {prose(rng, 30)}"}]
+            for turn, said in enumerate(whole["messages"][1::2]):
+                start, id = rng.randrange(len(source)), said["content"][-1]["id"]
+                result = {"type": "tool_result", "tool_use_id": id, "content": source[start : start + 4000]}
+                messages += said, {"role": "user", "content": [result]}
+                if turn >= turns:
+                    yield whole | {"messages": messages}
+            turns = 0
+
+    sessions = itertools.cycle([session(turns) for turns in range(0, 60, 8)])
+    return replace(agent(rng), fresh_request=lambda: next(next(sessions)), varied=b"")
+
+
 def huge(rng: random.Random) -> Workload:
     request = with_blocks(conversation(rng, turns=600, tools=120), image(rng, 3_000_000))
     return Workload(request, Answer(tokens(rng, 30)), clients=2)
@@ -72,5 +95,5 @@ def paced(rng: random.Random, count: int = 100, gap: float = 0.02) -> Workload:
 
 
 WORKLOADS: dict[str, Callable[[random.Random], Workload]] = {
-    workload.__name__: workload for workload in (small, agent, fresh, huge, paced)
+    workload.__name__: workload for workload in (small, agent, fresh, coding, huge, paced)
 }
