@@ -78,7 +78,7 @@ class PrefixCache:
 
     def reader(self, organisation: str, api: str, body: bytes, room: int) -> "CachingReader | None":
         """None for a body that begins like no earlier one, which is quicker to parse in one pass."""
-        if len(body) not in _BODY_SIZES:
+        if len(body) not in _BODY_SIZES or len(body) * _BYTES_PER_BYTE > room:
             return None
         opening = hash((organisation, body[:_SAMPLE]))
         with self._lock:
@@ -101,10 +101,7 @@ class PrefixCache:
         with self._lock:
             self._entries.pop(old_key, None)
             # One conversation must not push out all the others.
-            if (
-                len(new.prefix.text) >= _SHORTEST_PREFIX
-                and _size(new) <= min(room, self._entries.maxsize) / 2
-            ):
+            if len(new.prefix.text) >= _SHORTEST_PREFIX and _size(new) <= room / 2:
                 self._entries[new_key] = new
         self.shrink(room)
 

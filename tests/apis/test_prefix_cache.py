@@ -113,7 +113,7 @@ class Agent:
 
 
 def through(cache, body, api="messages", organisation="acme"):
-    return load(body, api, cache.reader(organisation, api, body, 2**30))
+    return load(body, api, cache.reader(organisation, api, body, 64 * MIB))
 
 
 def outcome(parse, kind, backend, **options):
