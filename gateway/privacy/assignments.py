@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gateway.privacy import folding
+from gateway.privacy import folding, nested, yaml_values
 from gateway.privacy.allowance import Spend
 from gateway.privacy.credentials import (
     FOREIGN,
@@ -103,12 +103,17 @@ _CONTEXT = 80
 
 
 def find(text: str, spend: Spend) -> Iterator[Span]:
+    return nested.find_also_inside(_find, text, spend)
+
+
+def _find(text: str, spend: Spend) -> Iterator[Span]:
     promises: dict[bytes, Promise] = {}  # by name, whatever its digits
     lower, position, read_to = folding.lower(text), 0, 0
     spend(len(text) * 0.02)
     while link := _LINK.search(lower, position):
         stem, name_end, position = link.start(), link.start("name_end"), link.end()
-        if link.lastgroup == "name_end":
+        rest = yaml_values.REST.match(text, name_end)
+        if link.lastgroup == "name_end" and not rest:
             spend(2)
             position = name_end if name_end - stem < _LONGEST_TAIL else stem + 1
             continue
@@ -119,7 +124,10 @@ def find(text: str, spend: Spend) -> Iterator[Span]:
         if (promise := promises.get(family := name.encode().translate(_ZEROS))) is None:
             spend(3 + len(name) * 0.2)
             promise = promises[family] = promise_of(name)
-        if promise:
+        if rest and promise and (spans := list(yaml_values.find(text, name, rest, promise, spend))):
+            yield from spans
+            position = spans[-1][1]
+        elif promise and link.lastgroup != "name_end":
             before = text[max(0, name_start - _CONTEXT) : name_start]
             if len(name) < 5 and _promises_more(name.lower(), before.lower()):
                 promise = Promise(promise + 1)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from gateway.privacy import emails
+from gateway.privacy import emails, nested
 from gateway.privacy.allowance import Spend
 from gateway.privacy.credentials import (
     Promise,
@@ -25,8 +25,14 @@ class Place(NamedTuple):
     accepts: Callable[[str], bool]
     each: str = ""  # if given, the value is a list, and this pattern finds its secrets
     hint: str = ""  # as in MaskingRule
+    minds_escapes: bool = False  # whether the pattern misses what a JSON string holds
 
     def find(self, text: str, spend: Spend) -> Iterator[Span]:
+        if self.minds_escapes and ("\\" in text or " \n" in text):
+            return nested.find_also_inside(self._find, text, spend)
+        return self._find(text, spend)
+
+    def _find(self, text: str, spend: Spend) -> Iterator[Span]:
         # Where the sign is a word, such as a command's name, the pattern reads far ahead from each.
         spend(len(text) * 0.015 + 3 * sum(map(text.count, self.sign.split("|"))))
         for match in re.finditer(self.pattern, text):
@@ -58,13 +64,14 @@ _IN_URL = r"""[^\s\0/"'`<>]"""
 _JOIN = r"""[\\"'\x1e\]]{0,4}[ \t\0]*+(?::|=>?|,)?[ \t\0]*+[\\"'`\x1e\[]{0,4}"""
 _SECRET_IN_JSON = r'kind\\?["\x1e]: ?\\?["\x1e]Secret\b'
 _DATA_IN_JSON = r'data(?<![a-z]data)\\?["\x1e]: ?\{([^{}]*+)\}'
+_NEXT_LINE = rf"[ \r]*+\n{LINE_MARGIN}[ ]*+"
 _INDENTED_LINE = rf"\n{LINE_MARGIN}\+?[ ][ ][^\n\x1e]*+"
 
 PLACES = (
     # A password may hold an @ or a slash that nobody escaped. A port is no password.
     Place(
-        r"://[^\s/]*:\S+@",
-        rf"""://[^\s/:"'`<>]{{0,128}}+:(?!\d+[/?])({_IN_URL}{{1,512}}|[^\s\0@:"'`<>]{{1,128}}+)@(?=[\w\[${{/<%?:])""",
+        r":\\*/\\*/[^\s/]*:\S+@",
+        rf""":\\?/\\?/[^\s/:"'`<>]{{0,128}}+:(?!\d+[/?])({_IN_URL}{{1,512}}|[^\s\0@:"'`<>]{{1,128}}+)@(?=[\w\[${{/<%?:])""",
         lambda value: (
             (_is_password(value) and "]" not in value[-1])
             or (value.isalnum() and value.lower() != "x" * len(value))
@@ -80,10 +87,11 @@ PLACES = (
     Place(r"@(?:tcp|unix)\(", r":([^\s:\"'`]{1,128})@(?:tcp|unix)\(", _is_password),  # Go's MySQL driver
     Place("jdbc:oracle", r"jdbc:oracle:\w+:\w+/([^\s@]{1,128})@", _is_password),
     Place(
-        r"hooks\.slack\.com|/api/webhooks/|\.webhook\.office\.com|hooks\.zapier\.com|telegram\.org/bot",
+        r"hooks\.slack\.com|/api\\?/webhooks|\.webhook\.office\.com|hooks\.zapier\.com|telegram\.org\\?/bot",
         r"(?:hooks\.slack\.com/\w+/|discord(?:app)?\.com/api/webhooks/|\.webhook\.office\.com/\w+/"
         r"|hooks\.zapier\.com/hooks/catch/|telegram\.org/bot(?=\d))([\w/@:-]{12,})",
         _is_credential,
+        minds_escapes=True,
     ),
     Place(
         "uthorization|UTHORIZATION",
@@ -111,6 +119,7 @@ PLACES = (
         rf"|redis-cli{_OPTIONS}-a|sqlcmd{_OPTIONS}-P|ldap(?:search|add|modify){_OPTIONS}-w)"
         rf"""(?:\\?["'],)? ?{_ARGUMENT}""",
         _is_password,
+        minds_escapes=True,
     ),
     # Commands that take a password after the user's name.
     Place(
@@ -122,14 +131,16 @@ PLACES = (
     ),
     Place("gh secret set", rf"gh secret set{_OPTIONS}(?:-b|--body)[ =]{_ARGUMENT}", _is_password),
     Place(
-        "(?i:identified )",
-        rf"(?:IDENTIFIED|identified) (?i:(?:with \w+ )?by) {_ARGUMENT}(?<=['\"])",
+        "(?i:identified |set password for)",
+        r"(?:(?:IDENTIFIED|identified) (?i:(?:with \w+ )?by)|SET PASSWORD FOR \S{1,200}+ =)"
+        rf" {_ARGUMENT}(?<=['\"])",
         _is_password,
     ),
     Place(
         r"(?i:auth)[ =(]+[\\\"']|\.login\(|Credentials?\(",
         r"""(?:auth ?= ?|Auth|\.login|Credentials?)\(["'][^"'\n]{1,80}["'], ?["']([^"'\n\x1e]+)["']\)""",
         _is_password,
+        minds_escapes=True,
     ),
     # Calls that take a password after an address and a user's name, or a key after what it signs.
     Place(
@@ -137,9 +148,77 @@ PLACES = (
         rf"(?:(?:mysqli(?:_connect)?|PDO|getConnection)\({_PARAMETER}|jwt\.(?:sign|verify|encode|decode)\()"
         rf"""{_PARAMETER}\\?["']([^"'\\\n\x1e]+)\\?["']""",
         _is_password,
+        minds_escapes=True,
+    ),
+    # Functions that hash a password, or encrypt with one.
+    Place(
+        r"(?i:crypt|hashpw|checkpw|password(?:_hash|_verify)?|\.hash(?:sync)?|md5|sha\d*)"
+        r"\((?:[b ]?[\\'\"]|\w+, ?')",
+        r"(?i)(?=[abcghmop])(?:(?:\bcrypt|hashpw|checkpw|\b(?:make_|old_|hash_?)password"
+        r"|password_(?:hash|verify)|bcrypt\.hash(?:sync)?|password\W{1,4}(?:md5|sha\d*|password))\([b ]?"
+        rf"|(?:aes|pgp_sym)_(?:en|de)crypt\({_PARAMETER})(?=['\"]){_ARGUMENT}",
+        _is_password,
+        minds_escapes=True,
+    ),
+    # A value that stands before its name, as in the `env` list of a Kubernetes container.
+    Place(
+        r"""(?:name|key)[\\"']*[:=] ?[\\"']*[\w.-]*(?i:pass|pw|secret|token|key)""",
+        r"""value["\x1e]?[:=] ?"""
+        r"""(?:["'\x1e]([^"'\n\x1e]{1,512}+)["'\x1e]"""
+        r"""|([^\s"'\x1e](?:(?!value[:=])[^\r\n,]){0,200}+))"""
+        rf""",?[ \r]*+(?:\n{LINE_MARGIN}\+?[ \t]*+)?"""
+        r"""["\x1e]?(?:name|key)["\x1e]?[:=] ?["'\x1e]?[\w.-]{0,80}"""
+        r"(?:(?i:pass(?:word|wd|phrase)|_pass|_pwd?|secret|api_?key)|_TOKEN|_KEY)(?![\w.-])",
+        _is_password,
+        hint=r"""value[\\"']*[:=]""",
+        minds_escapes=True,
+    ),
+    # Lists of passwords that look like code: a tuple, and YAML's list without quotes.
+    Place(
+        r"(?i:passwords)(?: = [({]|: \[\w)",
+        r"(?:PASSWORDS|[Pp]asswords)(?: = [({](?=['\"])|: \[(?=\w))([^\n\x1e:(){}\[\]]{1,2000}+)[)}\]]",
+        _is_password,
+        each=r"""'([^']*)'|"([^"]*)"|([^\s,'"]+)""",
+        minds_escapes=True,
+    ),
+    # Redis's access rules
+    Place(
+        r"(?i:setuser )|user \S+ (?:on|off|reset|[>~+-])",
+        r"(?:SETUSER|setuser|user(?=(?: \S{1,256}+){1,8}? (?:on|off) |(?: \S{1,256}+){1,8}? [+-]@))"
+        r"((?: [^\s\x1e]{1,256}+){2,40})",
+        _is_password,
+        each=r""" \\?["']?[>#]([^\s\0"']+)(?<!\\)""",
+        hint="(?i:user) ",
+    ),
+    # A PIN has four digits or more, which the number of a chip's pin has not.
+    Place(
+        r"(?i:pin(?:[ _-]?(?:code|number))?)\W+\d{4}|PIN is \d",
+        r"(?:[Pp](?<![A-Za-z].)(?:in|IN)|P(?<=[a-z].)(?:in|IN))(?i:[ _-]?(?:code|number))?"
+        rf"(?: is |>|{_JOIN})(?<!pin )(\d{{4,12}})(?![\w-]|\.\d)",
+        bool,
+        minds_escapes=True,
+    ),
+    # The words from which a wallet's keys are made.
+    Place(
+        "(?i:mnemonic|(?:seed|recovery|backup|wallet)[ _-]?(?:phrase|words|seed))",
+        rf"(?i:mnemonic|(?:seed|recovery|backup|wallet)[ _-]?(?:phrase|words|seed))\w{{0,20}}+{_JOIN}"
+        rf"""[(|>-]{{0,2}}(?:{_NEXT_LINE})?["']?((?:[a-z]{{3,8}}+(?:{_NEXT_LINE}| )){{11,23}}[a-z]{{3,8}})"""
+        r"(?![\w:=])",
+        lambda words: not {"the", "and", "for"} & set(words.split()),  # which are not on BIP 39's list
+        each="[a-z]+(?: [a-z]+)*",
+        minds_escapes=True,
+    ),
+    # Erlang's cookie admits a node to its cluster.
+    Place(
+        r"(?i:(?:erlang|release|node)[._-]?cookie)|-setcookie|setcookie,|set_cookie\(node|cookie: :",
+        r"(?:(?i:(?:erlang|release|node)[_-]?cookie)(?=\W{0,3}[:=])|-setcookie|setcookie(?=,)"
+        rf"""|set_cookie\(node\(\)|cookie: (?=:\\*")){_JOIN}"""
+        r"""((?<=["'])[^\n"'\\\x1e]{3,256}+|[^\s\0"'`\\,;)}]{3,256}+)"""
+        r"|erlang\.cookie(?s:.{1,80}?)\b([A-Z]{20})\b",
+        _is_password,
     ),
     # .pgpass
-    Place(r":(?:[56]43\d|\*):", r':(?:[56]43\d|\*):[\w*-]+:[\w*.@-]+:([^\s\0*][^\s"]*)', _is_password),
+    Place(r":(?:[56]43\d|\*):", r':(?:[56]43\d|\*):[\w*-]+:[\w*.@-]+:([^\s\0*][^\s"]*)(?<!\\)', _is_password),
     Place(
         "SecureString|password-stdin",
         rf"ConvertTo-SecureString (?:-String )?{_ARGUMENT}"
@@ -152,6 +231,7 @@ PLACES = (
         r"""(?:\(|= )["']([\w-]{24,128})["']""",
         looks_random,
         hint=r"\d[A-Zg-z]|[A-Zg-z]\d[a-f]",  # digits among letters, but no hash
+        minds_escapes=True,
     ),
     Place("Digest ", r"""Digest (?:(?!Digest )[^\n]){1,400}?response=\\?"(\w{16,})""", bool),
     # A password's hash, as in .htpasswd, can be cracked.
@@ -169,6 +249,7 @@ PLACES = (
         rf"\n{LINE_MARGIN} *kind: Secret\b",
         _is_password,
         each=rf"""\n{LINE_MARGIN}[^\n:]*: +["']?([^\s"'|>][^\s"']*)""",
+        minds_escapes=True,
     ),
     Place(
         r'kind\\*": ?\\*"Secret',
@@ -176,5 +257,6 @@ PLACES = (
         rf"|{_DATA_IN_JSON},(?s:.{{1,100}}?){_SECRET_IN_JSON}",
         _is_password,
         each=r': ?\\?["\x1e]([\w+/=]++)',
+        minds_escapes=True,
     ),
 )

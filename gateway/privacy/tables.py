@@ -6,10 +6,18 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 
-from gateway.privacy import checks, folding
+from gateway.privacy import checks, folding, nested
 from gateway.privacy.allowance import Spend
-from gateway.privacy.credentials import Promise, is_secret, is_wording, looks_generated, price_of, promise_of
-from gateway.privacy.folding import LINE_MARGIN, STRING_OPENING
+from gateway.privacy.credentials import (
+    STEMS,
+    Promise,
+    is_secret,
+    is_wording,
+    looks_generated,
+    price_of,
+    promise_of,
+)
+from gateway.privacy.folding import LINE_MARGIN
 from gateway.privacy.numbers import COLUMNS
 from gateway.privacy.rule import by_initial
 
@@ -19,13 +27,14 @@ _LABELS = "|".join((*(labels for labels, _ in COLUMNS.values()), _SECRET_WORDS))
 SIGN = (
     rf"(?:(?:^|[^a-z]|\\[nt])(?i:{_LABELS})|(?i:phone|mobile|card|password)|Ssn|Cpf)"
     r"(?:[ _-]?(?i:number|num|no|hash|digest)|[^\x00-\x7f]+|s| ?\d| #| ?\(\w+\))?"
-    r"(?:[\"'`*\]. ]*(?:[,;|:)<\t\r\n\\\x1b\x1e^~│]|  )|[\"`] | (?i:varchar|text|char|bigint|decimal))"
+    r"(?:[\"'`*\]. ]*(?:[,;|:)<\t\r\n\\\x1b\x1e^~│]|  )|[\"`] | ?= ?\["
+    r"| (?i:varchar|text|char|bigint|decimal))"
     r"|(?i:phone|mobile|cpf|cnpj)|(?:^|[^a-z]|\\[nt])(?i:ssn)"
 )
 
 _LABEL = by_initial(_LABELS)
 # Most labels are those of a setting or a key, and stand in no header.
-_LABEL_OF_A_COLUMN = re.compile(rf"""(?:{_LABEL})(?!\w{0, 40}+"?: |[^={{}}<>+!\n]{{0,80}}+[={{}}<>+!])""")
+_LABEL_OF_A_COLUMN = re.compile(rf"""(?:{_LABEL})(?!\w{{0,40}}+"?: |[^={{}}<>+!\n]{{0,80}}+[={{}}<>+!])""")
 _COLUMN_LABELS = {
     kind: re.compile(rf"(?<![a-z])(?:{labels})(?:number|num|no)?s?(?![a-z])")
     for kind, (labels, _) in COLUMNS.items()
@@ -39,14 +48,21 @@ _HEADING = re.compile(
 _NOT_IN_A_HEADER = re.compile(r"[={}<>+!]|\w: |\b\d{5}")
 _MARGIN = re.compile(LINE_MARGIN)
 _DIFF_MARK = re.compile(r'[+-](?=[^\W\d]|["|])|\+(?= )')
-_STRING_OPENING = re.compile(STRING_OPENING)
+_STRING_OPENING = re.compile(r"""(?:[ \[]*+"(?=(?:[^"\\]|\\.)*+\Z))?(?:.*": ?\\*")?""")
 _HTML_ROWS = re.compile(r"(?i)<t[rhd]\b(?:[^<]++|<(?!/?table))*+")
 _HTML_MARKUP = re.compile(r"(?i)(</t[dh]>)|(<tr\b[^<>]*>)|<[^<>]*>|\n")
 _LIST = re.compile(r"\[(?:(?<=[:=]\[)|(?<=[:=] \[))([^\[\]{}]{1,8000}+)")
-_LABEL_OF_A_LIST = re.compile(rf"""(?P<name>(?:{_LABEL})\w{{0,12}}+)["'\x1e\n]? ?[:=] ?\Z""")
+_LABEL_OF_A_LIST = re.compile(rf"""(?P<name>(?:{_LABEL})\w{{0,12}}+)\\*["'\x1e\n]? ?[:=] ?\Z""")
 _ITEM = re.compile(r"[^,\n]+")
+_LITERAL = re.compile(r"""\s*+\\*["']|(?<=\n)\S++\Z|\s*+[A-Za-z]++\d++\s*\Z""")
+_LABEL_OF_NUMBERS = re.compile(by_initial("|".join(labels for labels, _ in COLUMNS.values())))
+_ANY_LABEL = re.compile(by_initial(f"{_LABELS}|{STEMS}|tax|social|number"))
+_SINGLE_WORDS = re.compile(rf"(?:{LINE_MARGIN}(?=[^\W_]|[.#])(?:[^\s\d]*+\d){{0,6}}+[^\s\d]*+[ \r]*+\n)*+")
 _ONE_HEADING = re.compile(r"(?i)\S+(?: security| card| phone)?(?: number| no\.?)?")
-_RULE_LINE = re.compile(r"[\s|+:=─-╿-]+")
+_RULE_LINE = re.compile(r"[\s\0\\?|+:=─-╿-]+")
+_ESCAPED_BAR = re.compile(
+    r'\?(?<![^\s"\\]\?)(?<![^\s"]\\\?)\?{5}(?![^\s\\"])'
+)  # JSON writes a box's bar as an escape
 _CODE = re.compile(r"[(\[]|=[^=]|\w\.[A-Za-z_]")
 _PADDING = " \t\r\0\"'`\\[]"
 _PADDED = f"[{re.escape(_PADDING)}}}]*+"
@@ -66,14 +82,14 @@ _ALIGNED_CELL = re.compile(r"\S+(?: \S+)*")
 _NAME = r"[\w.`\"\[\]]{1,128}+"
 _STATEMENT = re.compile(
     rf"(?:insert (?:ignore |or \w+ )?into|replace into)\s++(?P<into>{_NAME})\s*+"
-    r"(?:\((?P<names>[^()]{1,4000}+)\))?[\s\d→]*+values"
+    r"(?:\((?P<names>[^()]{1,4000}+)\))?[\s\d→\\]*+values"
     rf"|copy {_NAME} \((?P<copied>[^()]{{1,4000}}+)\) from stdin;"
     rf"|create table (?:if not exists )?(?P<created>{_NAME})\s*\((?P<definitions>[^;]{{1,8000}}+)"
 )
 _SQL_STRING = r"'(?:[^'\\]++|\\.|'')*+'"
 _SQL_VALUE = rf"""(?:[^,()'"]++|{_SQL_STRING}|"[^"]*+"|\((?:[^()']++|{_SQL_STRING})*+\))++"""
 _SQL_VALUES = re.compile(_SQL_VALUE, re.DOTALL)
-_SQL_ROW = re.compile(rf"[\s,\d→]*+\(((?:{_SQL_VALUE},?)++)\)", re.DOTALL)
+_SQL_ROW = re.compile(rf"[\s,\d→\\]*+\(((?:{_SQL_VALUE},?)++)\)", re.DOTALL)
 _SQL_NAME = re.compile(r"[^\W\d]\w*")
 _MOST_TABLES = 64
 
@@ -93,8 +109,12 @@ def _kind_of(heading: str) -> str:
 
 
 def _columns(headings: list[str], spend: Spend) -> dict[int, str]:
-    spend(sum(8 + len(heading) * 0.3 for heading in headings))
-    return {index: kind for index, heading in enumerate(headings[:512]) if (kind := _kind_of(heading[-80:]))}
+    spend(sum(1 + len(heading) * 0.03 for heading in headings))
+    likely = {
+        index: each[-80:] for index, each in enumerate(headings[:512]) if _ANY_LABEL.search(each.lower())
+    }
+    spend(sum(8 + len(heading) * 0.3 for heading in likely.values()))
+    return {index: kind for index, heading in likely.items() if (kind := _kind_of(heading))}
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -149,6 +169,8 @@ def _header(line: str, spend: Spend) -> _Table | None:
         is_one_heading = _ONE_HEADING.fullmatch(line.strip())
         if len(headings) == 1 and not is_one_heading:
             separator, headings = " ", line.split(" ")
+    if (len(headings) < 2 or separator in (":", " ")) and not _LABEL_OF_NUMBERS.search(line.lower()):
+        return None
     spend(5 + len(headings))
     named = sum(1 for heading in headings if heading.strip())
     if (named < 2 and separator not in (_ALIGNED, "|", "│")) or not all(map(_HEADING.fullmatch, headings)):
@@ -202,6 +224,8 @@ class Tables:
         """Read the rows that touch text[start:end]."""
         self._no_header, self._listed = "", ("", {})  # what a window costs must not depend on an earlier one
         self._spend(len(text) * 0.025)
+        text = nested.with_plain_margins(text, self._spend)
+        text = _ESCAPED_BAR.sub("|\0\0\0\0\0", text)
         lower = folding.lower(text)
         if "</td" in lower:
             self._spend(len(text) * 0.02 + text.count("<") * 0.3)
@@ -214,8 +238,7 @@ class Tables:
         position = max(0, start - self._resume_rows) if self._table else text.rfind("\n", 0, start) + 1
         label = _LABEL_OF_A_COLUMN.search(lower, position)
         while position < end and (self._table or label):
-            if label and not self._table:
-                position = max(position, text.rfind("\n", position, label.start()) + 1)
+            position = self._next_line(text, position, label.start() if label else end)
             self._resume_rows = end - position
             line = self._line(text, position)
             line_end = position + len(line)
@@ -229,6 +252,19 @@ class Tables:
                 yield from self._row(self._table, line, position)
             position = line_end + 1
 
+    def _next_line(self, text: str, position: int, limit: int) -> int:
+        """Pass over lines that can hold no value, up to the line of `limit`."""
+        if (table := self._table) and table.width == 1:  # such as a list of words, one of which is "phone"
+            words = _SINGLE_WORDS.match(text, position, limit)
+            passed = words.end() if words else position
+            self._spend((passed - position) * 0.06)
+            return passed
+        if table and (table.is_unbroken or not table.is_data or table.separator == _ALIGNED):
+            return position
+        if table and (separator := text.find(table.separator, position, limit)) >= 0:
+            limit = separator
+        return max(position, text.rfind("\n", position, limit) + 1)
+
     def _lists(self, text: str, lower: str) -> Iterator[Cell]:
         """A name labels each item of its list."""
         for items in _LIST.finditer(lower):
@@ -239,8 +275,12 @@ class Tables:
                 lower[label.start() - 1 : label.start()].isalpha() and text[label.start()].islower()
             )
             if is_word and (kind := _kind_of(label["name"]) or _kind_of(label["name"].removesuffix("s"))):
+                has_passwords = label["name"] in ("passwords", "passwds", "pwds", "senhas")
                 for item in _ITEM.finditer(text, *items.span(1)):
-                    if value := self._value(item[0], item.start(), kind, False):
+                    is_literal = has_passwords and bool(_LITERAL.match(text, *item.span()))
+                    if value := self._value(
+                        item[0], item.start(), "password" if is_literal else kind, is_literal
+                    ):
                         yield value
 
     def _line(self, text: str, start: int) -> str:
@@ -257,9 +297,8 @@ class Tables:
     def _read_header(self, line: str, lower: str) -> bool:
         if "copy " in lower and (statement := _STATEMENT.search(lower)) and statement["copied"]:
             names = statement["copied"].split(",")
-            self._table = _Table(
-                "\t", len(names), _columns(names, self._spend), _margin(line) > 0, header=line
-            )
+            has_margin = _margin(_STRING_OPENING.sub("", line, 1)) > 0
+            self._table = _Table("\t", len(names), _columns(names, self._spend), has_margin, header=line)
             return True
         table = self._table if self._table and self._table.is_unbroken else None
         if table and line == table.header:

@@ -8,6 +8,7 @@ from gateway.privacy import Masker
 
 GENERATED = ["q7ZkP2mXw9RtLb4NvC8d", "3f9a1c07be5248d6a0c1e7b94d2f6a85", "Xk-9_fQ2zzT0-aLw8Rr7Yb1u"]
 CHOSEN = ["hunter2", "Summer2024!", "s3cr3t-P4ss", "Tr0ub4dor.3x"]
+WORDS = "legal winner thank year wave sausage worth useful legal winner thank yellow"
 
 # § marks the value.
 PASSWORDS = [
@@ -90,6 +91,22 @@ PASSWORDS = [
     'echo "ana:§" | chpasswd',
     'new mysqli("db", "root", "§", "shop");',
     'jwt.sign(payload, "§");',
+    "db:\n  password:\n    §\n  port: 1",
+    "password: >-\n  §\n\nnext: 1",
+    "password: |\n  §\n  §\nnext: 1",
+    "passwords:\n- §\n- '§'",
+    "env:\n- value: §\n  name: DB_PASSWORD\n- value: info\n  name: LEVEL",
+    '{"value": "§", "name": "DB_PASSWORD"}',
+    'passwords = ["§", "§"]',
+    '{"passwords": ["§"]}',
+    "UPDATE users SET hash = crypt('§', gen_salt('bf'));",
+    "UPDATE users SET password = MD5('§');",
+    "SELECT pgp_sym_encrypt(note, '§');",
+    'bcrypt.hashpw(b"§", salt)',
+    "user ana on >§ ~cache:* +get",
+    "ACL SETUSER ana on >§ >§ +@all",
+    "RABBITMQ_ERLANG_COOKIE=§",
+    "erl -sname a -setcookie §",
     "\x1b[36mpassword\x1b[0m=\x1b[1m§\x1b[0m",
 ]
 TOKENS = [
@@ -127,6 +144,14 @@ def shown(text):
     yield "\n".join(f"{n:6}→{line}" for n, line in enumerate(text.split("\n"), 9))
 
 
+# As a tool may return a file inside JSON.
+WRAPPINGS = (
+    lambda file: json.dumps({"path": "a", "content": file}),
+    lambda file: json.dumps([file], ensure_ascii=False, indent=1),
+    lambda file: json.dumps({"output": json.dumps({"content": file})}),
+)
+
+
 def in_each_carrier(masker, text):
     """What a model reads of a text that travels decoded, undecoded, and as a call's argument."""
     messages = (
@@ -150,12 +175,42 @@ def test_a_secret_is_found_by_its_place(masker, send, place):
                 assert "discord" in place or sent == file.replace("§", placeholder)
 
 
+@pytest.mark.parametrize("place", PASSWORDS + TOKENS)
+def test_a_secret_is_found_in_a_file_inside_json(masker, place):
+    value = CHOSEN[0] if place in PASSWORDS else GENERATED[0]
+    for file in shown(place.replace("§", value)):
+        for wrap in WRAPPINGS:
+            for sent in in_each_carrier(masker, wrap(file)):
+                assert value not in sent
+                assert json.loads(sent)
+
+
 @pytest.mark.parametrize(
     ("place", "value"),
     [
         ("DB_PASSWORD=§", "a&b;c,d(e)#f"),
         ("DB_PASSWORD=§", "123456"),
         ("DB_PASSWORD=§", "k2%{9!x${~Qw"),
+        ("password: §", "RootPassword"),
+        ("db:\n  user: ana\n  password: §\n  port: 1", "RootPassword"),
+        ("db:\n  password: § # rotated", "my secret pass"),
+        ("secret: §", "correct horse battery"),
+        ("password:\n  §", "correct horse battery"),
+        ("password: §", "Correct Horse, Battery!"),
+        ("password: §", "the quick brown fox"),
+        ('"password":\n  # rotated\n  §', "swordfish"),
+        ("password: |\n  §\n", "#x9:k! [z"),
+        ("- value: §\n  name: DB_PW", "two words"),
+        ("passwords: [§]", "letmein"),
+        ("PASSWORDS = ('§',)", "qwerty"),
+        ("user ana +@list ~jobs:* on >§", "qwerty"),
+        ("SET PASSWORD FOR 'ana'@'%' = '§';", "qwerty"),
+        ("erlang:set_cookie(node(), §).", "monster"),
+        ("SIM_PIN=§", "4821"),
+        ('{"cardPin": "§"}', "004821"),
+        ("MNEMONIC=§", WORDS),
+        ('seed_phrase: "§"', WORDS),
+        ("$ cat ~/.erlang.cookie\n§", "QWHZKDLPAMXNCBVRTYEU"),
         ("password: §", "x7$Kq(2!m"),
         ("  password: §", "postgres"),
         ("password = §", "swordfish"),
@@ -184,6 +239,9 @@ def test_a_password_is_taken_whole(send, place, value):
     exchange = send(place.replace("§", value))
     assert exchange.sent[: place.index("§") + 7] == place.partition("§")[0] + "SECRET_"
     assert exchange.sent[place.index("§") + 19 :] == place.partition("§")[2]
+    for wrap in WRAPPINGS:
+        sent = send(wrap(place.replace("§", value))).sent
+        assert "SECRET_" in sent and value[-9:] not in sent
 
 
 @pytest.mark.parametrize(
@@ -227,12 +285,23 @@ def test_a_password_is_taken_whole(send, place, value):
         "this.cookieStorage=!1===e.legacy?it:st,this.accessToken=e,this.idToken=n",
         '"registry-auth-token": "^3.0.1", "password": "[REDACTED]"',
         "getToken: refreshToken =>\n    this.auth0Client.refresh()",
+        "class Login(Model):\n    user: Name\n    password: RootPassword",
+        "    Args:\n        password: what opens it\n        secret:\n            shared with peers",
+        "secrets:\n  - db_password\npassword:\n  type: string\nif password:\n    login",
+        "- name: LEVEL\n  value: info\n- name: DB_PASSWORD\n  valueFrom: {}",
+        "LED_PIN = 13\nspin = 1000\npasswords = [first, second]\nmnemonic = 'mov'",
         'letters = "aAbBcCdDeEfF0123456789abcdef"',
     ],
 )
 def test_code_about_secrets_is_left_alone(send, code):
     for text in shown(code):
         assert send(text).sent == text
+
+
+@pytest.mark.parametrize("name", ["mnemonic: >\n  ", "password: "])
+def test_words_that_go_on_over_two_lines_are_masked_on_both(send, name):
+    sent = send(name + WORDS.replace(" worth", "\n  worth") + "\nport: 1").sent
+    assert not set(WORDS.split()) & set(sent.split()) and sent.endswith("\nport: 1")
 
 
 def test_a_run_of_names_is_not_read_again_for_each_of_them(send, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 
 from gateway.apis.chat.layout import LAYOUT
 from gateway.privacy.finder import WINDOW
-from tests.privacy.test_secrets import in_each_carrier, shown
+from tests.privacy.test_secrets import WRAPPINGS, in_each_carrier, shown
 
 HEADER = ["order", "note", "Mobile Number", "ssn", "password"]
 
@@ -68,6 +68,25 @@ def test_a_header_labels_its_whole_column(masker, name):
     for file in shown(FORMATS[name]([HEADER, *rows(5)])):
         for sent in in_each_carrier(masker, file):
             assert_masked(sent, 5)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_table_is_read_inside_json(send, name):
+    for file in shown(FORMATS[name]([HEADER, *rows(5)])):
+        for wrap in WRAPPINGS:
+            assert_masked(send(wrap(file)).sent, 5)
+
+
+@pytest.mark.parametrize(
+    ("first", "line"),
+    [("phone", "ab{}c\n"), ("", 'msgid "Reset the password, please"\nmsgstr ""\n\n#: account/forms.py:{}\n')],
+    ids=["words", "translations"],
+)
+def test_ordinary_files_are_read_in_full_after_a_table(masker, first, line):
+    file = f"{first}\n" + "".join(line.format(n % 99) for n in range(500_000 // len(line)))
+    masking = masker.begin("acme")
+    masking.mask({"messages": [{"content": "id,name,phone\n1,Ana,2155550101"}, {"content": file}]}, LAYOUT)
+    assert masking.counts == {"phone": 1}
 
 
 @pytest.mark.parametrize("name", [",", "markdown", "insert", "html"])

@@ -1,0 +1,49 @@
+r"""A file that stands inside a JSON string, as in a tool result. Folding has put a space before each `\n`."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+
+from gateway.privacy.allowance import Spend
+from gateway.privacy.rule import Candidates, Span
+
+# From any quote to the next, because a window may start or end inside a string.
+_STRING = re.compile(
+    r'(?:\A(?!")|"(?<!\\"))(?![^"\\]{0,3}")((?:[^"\\\n\x1e]++|\\.|(?<= )\n)++)(?="[\s,}\]]|"?\Z)'
+)
+_ESCAPE = re.compile(r'\\(["/\\\0]| [\n\r\t])| ([\n\r\t])')  # each is one character longer than what it means
+_IS_A_FILE = re.compile(r"[\\\n]|\A *+(?:\d++[→?\t ]++)?[\w.-]++(?:[:=]| =| \S++\Z)")
+_LINE_NUMBER = re.compile(r'(\A|[\n"])( {0,6}\d{1,6}\\*(?: \t|\?{6}))')
+_DEEPEST = 2
+
+
+def with_plain_margins(text: str, spend: Spend) -> str:
+    """Rewrite line numbers whose tab or arrow was escaped, and keep every offset."""
+    if " \t" not in text and "??????" not in text:
+        return text
+    text, count = _LINE_NUMBER.subn(lambda old: old[1] + "1111111\t"[-len(old[2]) :].rjust(len(old[2])), text)
+    spend(len(text) * 0.005 + count * 0.7)
+    return text
+
+
+def find_also_inside(find: Candidates, text: str, spend: Spend, depth: int = 0) -> Iterator[Span]:
+    """Search the text as it is, and then what its strings stand for."""
+    ends = dict(find(text, spend))
+    if depth < _DEEPEST and ('"' in text or " \n" in text):
+        spend(len(text) * 0.005 + text.count('"') * 0.2)
+        for string in _STRING.finditer(text):
+            if _IS_A_FILE.search(string[1]):
+                # These replace what was found from outside, which may have run past the closing quote.
+                ends.update(_inside(find, string[1], string.start(1), spend, depth))
+    return iter(ends.items())
+
+
+def _inside(find: Candidates, written: str, offset: int, spend: Spend, depth: int) -> Iterator[Span]:
+    written = with_plain_margins(written, spend)
+    file = "".join(filter(None, _ESCAPE.split(written)))
+    spend(4 + len(written) * 0.015 + (len(written) - len(file)) * 0.15)
+    if spans := list(find_also_inside(find, file, spend, depth + 1)):
+        spend((len(written) - len(file)) * 0.2)
+        escapes = [escape.start() - index for index, escape in enumerate(_ESCAPE.finditer(written))]
+        for start, end in spans:
+            yield offset + start + bisect_left(escapes, start), offset + end + bisect_left(escapes, end)
