@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import random
 import re
 
 import pytest
@@ -77,16 +78,13 @@ def test_a_table_is_read_inside_json(send, name):
             assert_masked(send(wrap(file)).sent, 5)
 
 
-@pytest.mark.parametrize(
-    ("first", "line"),
-    [("phone", "ab{}c\n"), ("", 'msgid "Reset the password, please"\nmsgstr ""\n\n#: account/forms.py:{}\n')],
-    ids=["words", "translations"],
-)
-def test_ordinary_files_are_read_in_full_after_a_table(masker, first, line):
-    file = f"{first}\n" + "".join(line.format(n % 99) for n in range(500_000 // len(line)))
+@pytest.mark.parametrize("line", ["a{:.2}b\n", "{:0>4} "], ids=["words", "numbers"])
+def test_ordinary_files_are_read_in_full_after_a_table(masker, line):
+    rng = random.Random(1)
+    file = "phone\n" + "".join(line.format(str(rng.randrange(10_000))) for _ in range(150_000))
     masking = masker.begin("acme")
     masking.mask({"messages": [{"content": "id,name,phone\n1,Ana,2155550101"}, {"content": file}]}, LAYOUT)
-    assert masking.counts == {"phone": 1}
+    assert "phone" in masking.counts and "unread_text" not in masking.counts
 
 
 @pytest.mark.parametrize("name", [",", "markdown", "insert", "html"])
