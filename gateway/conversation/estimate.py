@@ -67,7 +67,8 @@ def count_resuming(
         return count_prompt(pieces_of({turns: [], name: value})) - REPLY_OPENING_TOKENS
 
     def recalled(name: str, value: Any) -> int:
-        return recall(items, ("tokens", name), jsontext.encode(value), lambda: tokens_of(name, value))
+        given = value.copy() if isinstance(value, Raw) else value  # a Raw would keep the whole of its request
+        return recall(items, ("tokens", name), given, lambda: tokens_of(name, value))
 
     # The first item is counted apart. It may be a system prompt with the time of day in it.
     tokens, at = resume(

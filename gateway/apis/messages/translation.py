@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from gateway.apis import validation
 from gateway.apis.adjustments import value_at
+from gateway.cached_list import resume
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import Message, Tool, TurnBlock, has_text, present, text_of
 from gateway.conversation.request import Request
@@ -81,14 +82,19 @@ def translate(request: Request) -> Request:
     if refused := left_out & _REFUSED.keys():
         raise InvalidRequest(f"{min(refused)}: {_REFUSED[min(refused)]}")
     request = replace(request, original=None, left_out=request.left_out | left_out)
-    if directives := set(_directives(request.messages)):
+    turns = request.messages
+
+    def found(before: frozenset[int], start: int, end: int) -> frozenset[int]:
+        return before.union(_directives(turns[start:end], start))
+
+    if directives := found(*resume(turns, "directives", frozenset[int](), found), len(turns)):
         _follow(directives, request)
     return request
 
 
-def _directives(turns: list[Message]) -> Iterator[int]:
+def _directives(turns: list[Message], first: int) -> Iterator[int]:
     """Where the turns are that change the request itself. A compaction block is the first of its turn."""
-    for at, turn in enumerate(turns):
+    for at, turn in enumerate(turns, first):
         content = turn.content
         if turn.role != "system":
             if isinstance(content, list) and content and content[0].type == "compaction":
@@ -101,7 +107,7 @@ def _directives(turns: list[Message]) -> Iterator[int]:
             yield at
 
 
-def _follow(directives: set[int], request: Request) -> None:
+def _follow(directives: frozenset[int], request: Request) -> None:
     tools = _ToolSet(request)
     last_user = max((at for at, turn in enumerate(request.messages) if turn.role == "user"), default=0)
     turns: list[Message] = []
