@@ -60,7 +60,8 @@ class Agent:
             self.either(said, assistant(), assistant(self.words())),
             self.either(user(output), user(output, self.words()), user(), user({"type": "novel"})),
             *self.either([], [{"role": "system", "content": self.words()}], [user(self.words())]),
-            *[{"role": "system", "content": "Now", "clear_at": "next_user_message"}] * (id == "call_40"),
+            *[{"role": "system", "content": "Now", "clear_at": "next_user_message"}]
+            * (id == "call_40" and self._oddities > 0),
         ]
 
     def _chat_turn(self, id, answered, name, arguments):

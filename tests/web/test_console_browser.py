@@ -375,7 +375,7 @@ def test_funds_get_a_warning_about_prices_and_prepaid_has_a_way_back(page, serve
     expect(page.get_by_role("alert")).to_contain_text("Credit was entered after you opened this page")
     submit(page, "Go ahead anyway")
     expect(page.locator("#balance")).to_have_text("not prepaid")
-    assert server.post(key=key, model="unpriced").ok
+    eventually(lambda: server.post(key=key, model="unpriced").ok)  # the other worker knows within 2 s
 
 
 def test_separators_in_amounts_are_named(page, admin, name):
