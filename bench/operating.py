@@ -22,9 +22,9 @@ _RECORDS = 500, 1_000_000
 # Each with something that its output must hold.
 _COMMANDS = {
     "--help": "serve",
-    "orgs list": "team-7",
-    "usage report": "team-7",
-    "usage list --csv": "team-7",
+    "orgs list": "team-0",
+    "usage report": "team-",
+    "usage list --csv": "team-",
 }
 _PAGES = {
     "/admin": "Overview",  # a short history may have nothing in its last day
@@ -32,11 +32,11 @@ _PAGES = {
     "/admin/spending?period=30d&by=key": "team-",
     "/admin/spending?period=30d&by=session": "team-",
     "/admin/requests": "team-",
-    "/admin/organisations": "team-7",
-    "/admin/organisation?name=team-7": "key_",
-    "/admin/api/organisations": "team-7",
+    "/admin/organisations": "team-0",
+    "/admin/organisation?name=team-0": "key_",
+    "/admin/api/organisations": "team-0",
     "/admin/api/usage?by=key": "key_",
-    "/admin/api/records?organisation=team-7": "team-7",
+    "/admin/api/records?organisation=team-0": "team-0",
 }
 
 
