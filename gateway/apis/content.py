@@ -120,6 +120,11 @@ class Content:
                 yield note(self._sent, "document", what, "its source cannot be read here")
 
 
+def as_user_text(system: str | Raw) -> str | Raw:
+    """For a back end that takes no system message in that place."""
+    return jsontext.join(["<system>", system, "</system>"], "\n")
+
+
 def joined(pieces: Iterable[Piece]) -> list[Piece]:
     """The same pieces, with each run of texts as one."""
     parts: list[Piece] = []

@@ -66,7 +66,7 @@ class TurnBlock(Block, gc=False):
         elif kind == "tool_use":
             if not (self.id and self.name):
                 raise ValueError("A tool_use block needs an id and a name")
-            if not _is(self.input, _OBJECT) and present(self.input):
+            if not is_object(self.input) and present(self.input):
                 raise ValueError("A tool_use block's input must be an object")
         elif kind in ("tool_result", "search_result"):
             if kind == "tool_result" and not self.tool_use_id:

@@ -1,7 +1,7 @@
 """Reads a response without ever blocking the request, which takes whatever has arrived.
 
 A greenlet or thread beside the request makes the calls that block. Between a stream's chunks it pauses, and
-the request reads the socket itself when woken: a second greenlet would add a quarter to each token's cost.
+the request reads the socket itself when woken, which saves two greenlet switches for each token.
 """
 
 from typing import Any

@@ -8,7 +8,7 @@ from gateway import jsontext
 from gateway.apis.attachments import Image, Pdf
 from gateway.apis.chat import roles
 from gateway.apis.chat.parts import content_of
-from gateway.apis.content import GAP, Piece
+from gateway.apis.content import GAP, Piece, as_user_text
 from gateway.apis.history import History
 from gateway.apis.tools import backend_id, backend_name
 from gateway.concurrency.fairness import checkpoint
@@ -137,7 +137,5 @@ def _system_messages(text: str | Raw, *, allowed: bool) -> list[Json]:
     if not text:
         return []
     return [
-        {"role": "system", "content": text}
-        if allowed
-        else {"role": "user", "content": roles.as_user_text(text)}
+        {"role": "system", "content": text} if allowed else {"role": "user", "content": as_user_text(text)}
     ]

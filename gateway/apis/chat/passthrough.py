@@ -9,6 +9,7 @@ from gateway.apis.base import BackendRequest
 from gateway.apis.chat import roles
 from gateway.apis.chat.history import NO_REASONING
 from gateway.apis.chat.parts import allowed_parts
+from gateway.apis.content import as_user_text
 from gateway.apis.history import write_items
 from gateway.apis.tools import backend_id
 from gateway.concurrency.fairness import checkpoint
@@ -108,7 +109,7 @@ def _fit_role(sent: BackendRequest, message: Json, *, is_first: bool) -> None:
         return
     if "system_role" in unsupported or ("late_system" in unsupported and not is_first):
         text = roles.merged([message.get("content")])
-        message |= {"role": "user", "content": text if isinstance(text, list) else roles.as_user_text(text)}
+        message |= {"role": "user", "content": text if isinstance(text, list) else as_user_text(text)}
     elif "developer_role" in unsupported:
         message["role"] = "system"
     if message["role"] != role:

@@ -12,10 +12,6 @@ from gateway.concurrency.fairness import checkpoint
 from gateway.jsontext import Json
 
 
-def as_user_text(system: str | Raw) -> str | Raw:
-    return jsontext.join(["<system>", system, "</system>"], "\n")
-
-
 def alternating(messages: list[Json]) -> Iterator[Json]:
     previous = None
     for role, run in itertools.groupby(messages, lambda message: message["role"]):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Raw
 
 from gateway import jsontext
-from gateway.apis.content import GAP
+from gateway.apis.content import GAP, as_user_text
 from gateway.apis.history import History
 from gateway.apis.messages import signatures
 from gateway.apis.messages.call_ids import new_id
@@ -34,7 +34,7 @@ class MessagesHistory(History):
         for turn in turns:
             if turn.role == "system":
                 if text := jsontext.join(self.content.system_texts(turn.content), GAP):
-                    others.append(text_block(jsontext.join(["<system>", text, "</system>"], "\n")))
+                    others.append(text_block(as_user_text(text)))
                 continue
             others += blocks_of(self._keep_results(_blocks_in(turn)))
         blocks = [self._result(result, call_id) for call_id, result in self._take_pairs()]

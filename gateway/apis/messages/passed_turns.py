@@ -9,7 +9,7 @@ from gateway import jsontext
 from gateway.apis import attachments, validation
 from gateway.apis.attachments import Image, Pdf
 from gateway.apis.base import BackendRequest
-from gateway.apis.content import GAP, Content
+from gateway.apis.content import GAP, Content, as_user_text
 from gateway.apis.history import write_items
 from gateway.apis.messages import restrictions, signatures
 from gateway.apis.messages.call_ids import new_id
@@ -96,8 +96,7 @@ class PassedTurns:
         given = self._without_files(given, but="content")
         if turn.role == "system" and not self._takes_system_turns:
             text = jsontext.join(self._content.system_texts(turn.content), GAP)
-            marked = jsontext.join(["<system>", text, "</system>"], "\n")
-            return {"role": "user", "content": [text_block(marked)]} if text else None
+            return {"role": "user", "content": [text_block(as_user_text(text))]} if text else None
         if isinstance(turn.content, str):
             return given
         blocks = self._blocks(turn.content, given["content"], ids=self._new_ids)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Raw
 
 from gateway import jsontext
-from gateway.apis.content import GAP, Piece
+from gateway.apis.content import GAP, Piece, as_user_text
 from gateway.apis.history import History
 from gateway.apis.responses import reasoning
 from gateway.apis.responses.parts import content_of
@@ -42,7 +42,7 @@ class ResponsesHistory(History):
     def _system_turn(self, text: str | Raw) -> tuple[str, list[Piece]]:
         if not text or self._profile.system_messages == "anywhere":
             return "system", [text]
-        return "user", [jsontext.join(["<system>", text, "</system>"], "\n")]
+        return "user", [as_user_text(text)]
 
     def _add_results(self) -> None:
         for call_id, result in self._take_pairs():

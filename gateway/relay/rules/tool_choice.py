@@ -29,7 +29,6 @@ class _Wrapped(Struct):
 
 
 _WRAPPED = json.Decoder(_Wrapped)
-_MEMBERS = json.Decoder(dict[str, Raw])
 
 
 def forced(request: Request) -> dict[str, Tool]:
@@ -174,7 +173,7 @@ def _read_call(choices: Mapping[str, Tool], text: str) -> tuple[str, str] | None
         else:
             call = jsontext.decode(text.encode(), _WRAPPED).call
             name, arguments = call.name, bytes(call.arguments).decode()
-        given = jsontext.decode(arguments.encode(), _MEMBERS)
+        given = jsontext.decode(arguments.encode(), jsontext.FIELDS)
     except jsontext.BadJson:
         return None
     if name not in choices:
