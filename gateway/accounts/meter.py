@@ -29,19 +29,24 @@ _LARGEST_BATCH = 200
 _LONGEST_GATHERING = 0.025  # seconds; a busy worker does less work in fewer, larger transactions
 _MAINTENANCE_EVERY = 1.0  # seconds
 _RETRY_AFTER = 0.25
-_WAIT = 2 * TIMEOUT
+_WAIT_IN_AN_OUTAGE = 2 * TIMEOUT  # of a settlement
+_STOPPED = "the gateway has closed it"
 
 log = logging.getLogger("gateway")
 
 
 class _Pending:
-    __slots__ = ("abandoned", "entry", "posted", "result")
+    __slots__ = ("abandoned", "entry", "posted", "result", "since")
 
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
         self.result: Result = None
         self.abandoned = False
-        self.posted = new_event()
+        self.posted, self.since = new_event(), time.monotonic()
+
+    def fail(self, reason: str) -> None:
+        self.result = DatabaseUnavailable(reason)
+        self.posted.set()
 
 
 class Meter:
@@ -69,8 +74,7 @@ class Meter:
         """After TooManyInFlight or FundsReserved, the same request may be made again."""
         pending = self._submit(request)
         try:
-            if not self._wait_for(pending):
-                raise DatabaseUnavailable("no answer in time")
+            pending.posted.wait()  # a long queue or a busy worker is no reason to give up
             if isinstance(pending.result, GatewayError):
                 raise pending.result
         except BaseException as error:
@@ -86,7 +90,8 @@ class Meter:
     def settle(self, settlement: Settlement) -> bool:
         """Whether it is stored. If not, it is kept, and stored once the database is back."""
         pending = self._submit(settlement)
-        return self._wait_for(pending) and pending.result is None
+        pending.posted.wait()
+        return pending.result is None
 
     def stop(self) -> None:
         if self._retention:
@@ -95,16 +100,11 @@ class Meter:
         self._wake.set()
         self._stopped.wait(2)
 
-    def _wait_for(self, pending: _Pending) -> bool:
-        """A long queue or a busy worker is no reason to give up; only a failing database is."""
-        while not pending.posted.wait(_WAIT):
-            if self.database_is_down or self._stopped.is_set():
-                return False
-        return True
-
     def _submit(self, entry: Entry) -> _Pending:
         self._queue.append(pending := _Pending(entry))
         self._wake.set()
+        if self._stopping and self._stopped.is_set():
+            pending.fail(_STOPPED)
         return pending
 
     def _run(self) -> None:
@@ -119,6 +119,8 @@ class Meter:
         self._guarded(self.heartbeat.leave)
         self._connection.close()
         self._stopped.set()
+        for pending in list(self._queue):
+            pending.fail(_STOPPED)
 
     def _flush(self) -> None:
         for flush in self._flushes:
@@ -132,12 +134,12 @@ class Meter:
                 log.error("The database is unavailable: %s", outage.reason)
             self.database_is_down, self._maintenance_due = True, 0
             self.heartbeat.hurry()  # the next step finds out whether it is back
-            self._fail_admissions(outage)
+            self._fail_waiting(outage.reason)
             time.sleep(_RETRY_AFTER)
         except Exception:
             log.exception("Metering failed")
             self.database_is_down = True
-            self._fail_admissions(DatabaseUnavailable("see the log"))
+            self._fail_waiting("see the log")
             time.sleep(_RETRY_AFTER)
 
     def _step(self) -> None:
@@ -176,12 +178,11 @@ class Meter:
         for _ in batch:
             self._post([self._queue.popleft()])
 
-    def _fail_admissions(self, outage: DatabaseUnavailable) -> None:
-        """Admissions fail at once; settlements wait for the database."""
+    def _fail_waiting(self, reason: str) -> None:
+        """Admissions fail at once. Settlements are kept for the database, and wait a while for it."""
         for _ in range(len(self._queue)):
             pending = self._queue.popleft()
-            if isinstance(pending.entry, Settlement):
+            if is_kept := isinstance(pending.entry, Settlement):
                 self._queue.append(pending)
-            else:
-                pending.result = DatabaseUnavailable(outage.reason)
-                pending.posted.set()
+            if not is_kept or time.monotonic() - pending.since > _WAIT_IN_AN_OUTAGE:
+                pending.fail(reason)

@@ -4,7 +4,14 @@ import pytest
 from sqlalchemy import event
 
 from gateway.accounts import clock
-from gateway.accounts.entries import AdmissionRequest, Record, ReservationRequest, Settlement
+from gateway.accounts.database import DatabaseUnavailable
+from gateway.accounts.entries import (
+    AdmissionRequest,
+    CountAdmissionRequest,
+    Record,
+    ReservationRequest,
+    Settlement,
+)
 from gateway.accounts.heartbeat import Heartbeat
 from gateway.accounts.outages import OutageLog
 from gateway.accounts.quota import FundsReserved, Suspended, TooManyInFlight
@@ -238,3 +245,11 @@ def test_workers_share_the_history_of_a_back_ends_outages(accounts, monkeypatch)
     monkeypatch.setattr("gateway.accounts.outages._KEPT", 2)
     at("11:01:00", one)
     assert [each[0] for each in at("12:00:00", one, "third")] == ["12:00:00", "11:00:00"]
+
+
+def test_a_meter_that_has_stopped_keeps_nobody_waiting(accounts, new_key):
+    caller, meter = accounts.callers.with_key([new_key()]), accounts.meter
+    meter.stop()
+    with pytest.raises(DatabaseUnavailable):
+        meter.admit(CountAdmissionRequest(caller.organisation))
+    assert not meter.settle(Settlement("id", caller.organisation, None))
