@@ -52,6 +52,7 @@ class _FinalResponse(http.client.HTTPResponse):
 class _Connection(urllib3.connection.HTTPConnection):
     response_class = _FinalResponse
     used_at: float | None = None
+    _unsent: list[bytes] | None = None
 
     @property
     def is_connected(self) -> bool:
@@ -65,13 +66,27 @@ class _Connection(urllib3.connection.HTTPConnection):
         with time_limit(2 * float(self.timeout)):  # type: ignore[arg-type]
             super().connect()
 
-    def request(self, *args: Any, **kwargs: Any) -> None:
+    def request(self, method: str, url: str, body: Any = None, *args: Any, **kwargs: Any) -> None:
         if self.sock is None:
             self.connect()
         socket_user.get().uses(self.sock, reused=self.used_at is not None)
         self.used_at = time.monotonic()
         self.timeout = None  # the connect time-out would also apply to sending a large body
-        super().request(*args, **kwargs)
+        # A short request leaves in one packet, and wakes the back end once.
+        unsent: list[bytes] = []
+        self._unsent = unsent if len(body or b"") < _BUFFER else None
+        try:
+            super().request(method, url, body, *args, **kwargs)
+        finally:
+            self._unsent = None
+        if unsent:
+            self.send(b"".join(unsent))
+
+    def send(self, data: Any) -> None:
+        if self._unsent is None:
+            super().send(data)
+        else:
+            self._unsent.append(data)
 
 
 class _TlsConnection(_Connection, urllib3.connection.HTTPSConnection):

@@ -2,6 +2,7 @@
 
 import datetime
 import gzip
+import http.client
 import ipaddress
 import itertools
 import json
@@ -16,6 +17,8 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from gateway.transport.adapter import Adapter
+from gateway.transport.call import Call
 from tests.support.backend import Answers, Says, Trickles, refuses
 from tests.support.server import GUNICORN, HELLO, KEY, events_of, eventually
 from tests.support.translation import message_in, summary, user
@@ -161,3 +164,16 @@ def test_a_dead_first_key_does_not_hide_the_models(serve, new_backend):
     )
     gateway = serve(f'[backends.b]\nurl = "{backend.url}"\nkey = ["dead", "good"]')
     assert [model["id"] for model in gateway.get("/v1/models").json()["data"]] == ["small"]
+
+
+@pytest.mark.parametrize(("size", "writes"), [(300, 1), (300_000, 2)])
+def test_a_short_request_leaves_in_one_write_and_a_long_one_is_not_copied(backend, monkeypatch, size, writes):
+    written, send = [], http.client.HTTPConnection.send
+    monkeypatch.setattr(
+        http.client.HTTPConnection, "send", lambda *both: (written.append(both[1]), send(*both))
+    )
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": "x" * size}]}).encode()
+    answer = Call(Adapter(backend.url), f"{backend.url}/chat/completions", {}, 5).fetch(body, 20)
+    assert json.loads(answer)["choices"]
+    assert len(written) == writes
+    assert b"".join(written).endswith(b"\r\n\r\n" + body)
