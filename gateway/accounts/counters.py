@@ -1,7 +1,9 @@
 """Metric counters and counts of refusals, summed in the database so that any worker can report for all."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+import bisect
+import contextlib
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from sqlalchemy import Table, select
@@ -10,13 +12,17 @@ from gateway import jsontext
 from gateway.accounts import clock
 from gateway.accounts.callers import KeyExpired
 from gateway.accounts.database import Database, Lane
+from gateway.accounts.entries import Record
 from gateway.accounts.quota import FundsReserved, RateExceeded, Revoked, Suspended, TooManyInFlight, Unpriced
 from gateway.accounts.tables import counters, refusals
 from gateway.concurrency import quick_lock
 from gateway.errors import GatewayError
+from gateway.money import UNIT
 
 Labels = tuple[str, ...]
 Increment = tuple[tuple[str, Labels], float]  # a metric's name and labels, and the amount
+
+FIRST_TOKEN_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, float("inf"))  # seconds
 
 _MOST_PENDING = 100_000
 _REASONS: dict[type, str] = {
@@ -64,9 +70,10 @@ class Counters:
         self._database = database
         self._metrics = _PendingSums(database, counters, _metric_row)
         self._refusals = _PendingSums(database, refusals, _refusal_row)
+        self._uncounted: deque[Record] = deque(maxlen=_MOST_PENDING)  # quicker to count all together
 
-    def add(self, increments: Iterable[Increment]) -> None:
-        self._metrics.add(increments)
+    def count_request(self, record: Record) -> None:
+        self._uncounted.append(record)
 
     def count_refusal(self, organisation: str | None, error: GatewayError) -> None:
         """For a request that leaves no record. `organisation` is the caller's, if the caller is known."""
@@ -74,9 +81,12 @@ class Counters:
         hour = clock.now() // clock.HOUR * clock.HOUR
         organisation = organisation or error.organisation or ""
         self._refusals.add([((hour, organisation, reason), 1)])
-        self.add([(("refusals", (organisation, reason, str(error.status))), 1)])
+        self._metrics.add([(("refusals", (organisation, reason, str(error.status))), 1)])
 
     def flush(self, lane: Lane = Lane.METER) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                self._metrics.add(_increments(self._uncounted.popleft()))
         self._metrics.flush(lane)
         self._refusals.flush(lane)
 
@@ -86,6 +96,21 @@ class Counters:
         for name, labels, value in self._database.read(lambda c: c.execute(select(counters)).all()):
             totals[name][tuple(jsontext.ANY.decode(labels))] = value
         return totals
+
+
+def _increments(record: Record) -> Iterator[Increment]:
+    who = record.organisation, record.model
+    yield ("requests", (*who, record.backend, record.outcome)), 1
+    yield ("tokens", (*who, "input")), record.input_tokens
+    yield ("tokens", (*who, "cached")), record.cached_tokens
+    yield ("tokens", (*who, "cache_write")), record.cache_write_tokens
+    yield ("tokens", (*who, "output")), record.output_tokens
+    yield ("cost", who), record.cost / UNIT
+    if record.first_token_ms is not None:
+        seconds = record.first_token_ms / 1000
+        bucket = FIRST_TOKEN_BUCKETS[bisect.bisect_left(FIRST_TOKEN_BUCKETS, seconds)]
+        yield ("first_token_bucket", (record.model, str(bucket))), 1
+        yield ("first_token_sum", (record.model,)), seconds
 
 
 def _metric_row(name: str, labels: Labels, value: float) -> dict[str, Any]:

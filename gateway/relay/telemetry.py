@@ -1,6 +1,5 @@
 """One log line for each request, and the counters behind the metrics. Neither holds a prompt or an answer."""
 
-import bisect
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,15 +7,13 @@ from typing import Any
 from gateway import jsontext
 from gateway.accounts import clock
 from gateway.accounts.callers import Caller
-from gateway.accounts.counters import Counters, Increment
+from gateway.accounts.counters import Counters
 from gateway.accounts.entries import Record
 from gateway.accounts.outages import OutageLog
 from gateway.errors import GatewayError
-from gateway.money import UNIT, format_amount
+from gateway.money import format_amount
 from gateway.relay.request_info import RequestInfo
 from gateway.relay.turn import BackendFailure
-
-FIRST_TOKEN_BUCKETS = (0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, float("inf"))  # seconds
 
 log = logging.getLogger("gateway.requests")
 
@@ -26,6 +23,7 @@ class Telemetry:
         self, counters: Counters, outages: OutageLog, on_record: Callable[[Record, Caller], None]
     ) -> None:
         self._counters, self._outages, self._on_record = counters, outages, on_record
+        self.write_line: Callable[[str], None] = log.info
 
     def report(
         self,
@@ -39,21 +37,17 @@ class Telemetry:
             if failure.is_outage:
                 self._outages.failed(failure.backend, failure.error)
         if record:
-            _count(self._counters, record)
+            self._counters.count_request(record)
             if not error:
                 self._outages.succeeded(record.backend)
             elif _gave_up_waiting(record):
                 self._outages.failed(record.backend, "No answer for over a minute, until the client left.")
         elif error:
             self._counters.count_refusal(caller.organisation if caller else None, error)
-        if log.isEnabledFor(logging.INFO):
-            line = _line(info, caller, error, record)
-            if failures:
-                line["backend_failures"] = [f"{failure.backend}: {failure.error}" for failure in failures]
-            # `log.info` would search the stack for its caller.
-            log.handle(
-                log.makeRecord(log.name, logging.INFO, "", 0, jsontext.encode(line).decode(), (), None)
-            )
+        line = _line(info, caller, error, record)
+        if failures:
+            line["backend_failures"] = [f"{failure.backend}: {failure.error}" for failure in failures]
+        self.write_line(jsontext.encode(line).decode())
         if record and caller:
             self._on_record(record, caller)
 
@@ -62,26 +56,6 @@ def _gave_up_waiting(record: Record) -> bool:
     """Most clients leave a hung back end long before the gateway's own timeout would."""
     was_silent = record.first_token_ms is None and (record.duration_ms or 0) > clock.MINUTE
     return record.outcome == "client_left" and was_silent
-
-
-def _count(counters: Counters, record: Record) -> None:
-    who = record.organisation, record.model
-    increments: list[Increment] = [
-        (("requests", (*who, record.backend, record.outcome)), 1),
-        (("tokens", (*who, "input")), record.input_tokens),
-        (("tokens", (*who, "cached")), record.cached_tokens),
-        (("tokens", (*who, "cache_write")), record.cache_write_tokens),
-        (("tokens", (*who, "output")), record.output_tokens),
-        (("cost", who), record.cost / UNIT),
-    ]
-    if record.first_token_ms is not None:
-        seconds = record.first_token_ms / 1000
-        bucket = FIRST_TOKEN_BUCKETS[bisect.bisect_left(FIRST_TOKEN_BUCKETS, seconds)]
-        increments += [
-            (("first_token_bucket", (record.model, str(bucket))), 1),
-            (("first_token_sum", (record.model,)), seconds),
-        ]
-    counters.add(increments)
 
 
 def _line(

@@ -1,20 +1,25 @@
 """Readies a worker. The first one also checks the database and greets the operator."""
 
+import contextlib
 import gc
 import logging
+import os
 import sys
 from typing import Any
 
 from gateway.accounts.database import DatabaseUnavailable
 from gateway.accounts.directory import DEFAULT_ORGANISATION
 from gateway.errors import SettingsError
+from gateway.relay import telemetry
 from gateway.server import master
 from gateway.server.welcome import welcome
 from gateway.web.state import AppState
 
+_STDOUT = 1
+
 
 def start_worker(worker: Any) -> None:
-    _set_up_logging()
+    _set_up_logging(worker.gateways)
     for gateway in worker.gateways:
         # A worker that replaces a dead one must start even while the database is down.
         if not master.has_started():
@@ -34,16 +39,18 @@ def open_database(gateway: AppState) -> None:
         raise SettingsError(f"DATABASE_URL: cannot use the database: {error.reason}") from None
 
 
-def _set_up_logging() -> None:
-    # No format shows these, so records need not collect them.
-    logging.logThreads = logging.logMultiprocessing = False
-    for name, stream, format in (
-        ("gateway", sys.stderr, "%(asctime)s %(levelname)s %(message)s"),
-        ("gateway.requests", sys.stdout, "%(message)s"),
-    ):
-        handler = logging.StreamHandler(stream)
-        handler.setFormatter(logging.Formatter(format))
-        logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [handler], False
+def _set_up_logging(gateways: list[AppState]) -> None:
+    """Only as far as the app has not chosen handlers of its own."""
+    if not telemetry.log.hasHandlers():
+        for gateway in gateways:
+            gateway.telemetry.write_line = _print_line
+    if not (logger := logging.getLogger("gateway")).hasHandlers():
+        logger.addHandler(handler := logging.StreamHandler())
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         logger.setLevel(logging.INFO)
-    logging.getLogger("urllib3").setLevel(logging.ERROR)
+        telemetry.log.propagate = False  # or its own handlers' lines would come twice
+
+
+def _print_line(line: str) -> None:
+    with contextlib.suppress(OSError):  # a full disk or a closed pipe must not fail the request
+        os.write(_STDOUT, f"{line}\n".encode())

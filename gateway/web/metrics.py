@@ -11,11 +11,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from gateway.accounts import Accounts
-from gateway.accounts.counters import Labels
+from gateway.accounts.counters import FIRST_TOKEN_BUCKETS, Labels
 from gateway.accounts.reports import worst_state
 from gateway.concurrency import compute
 from gateway.errors import Unauthenticated
-from gateway.relay.telemetry import FIRST_TOKEN_BUCKETS
 from gateway.web.views import app_state, bearer_token, public
 
 _COUNTERS = {

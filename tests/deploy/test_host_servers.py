@@ -74,6 +74,23 @@ def test_our_worker_drains_a_wrapped_app_within_the_hosts_own_time_out(serve, ba
     assert re.search(r"default used \d+ output tokens", server.log)
 
 
+LOGGING_HOST = """
+import logging, sys
+logging.basicConfig(stream=sys.stderr, level="INFO", format="host %(thread)d %(name)s %(message)s")
+from host_app import app
+"""
+
+
+def test_our_gunicorn_settings_leave_the_hosts_logging_alone(serve, tmp_path):
+    (tmp_path / "logging_host.py").write_text(LOGGING_HOST)
+    options = f"--config python:gateway.server.config --pythonpath {tmp_path}"
+    server = serve(wait=False, **host(options, "logging_host:app")).wait_until_ready("/")
+    id = server.post(MESSAGES).headers["request-id"]
+    (line,) = [line for line in server.log.splitlines() if id in line]
+    assert re.match(r'host \d+ gateway.requests {"time"', line)
+    assert "Logging error" not in server.log
+
+
 def test_the_example_runs_as_its_page_says(serve):
     program("curl")
     port = free_port()
