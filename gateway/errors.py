@@ -126,6 +126,10 @@ class BackendSilent(GatewayError):
     status, type = 504, "timeout_error"
 
 
+# After one of these, another back end may still answer.
+BACKEND_FAILURES = BackendFailed, BackendSilent, BackendRateLimited, BackendBusy
+
+
 class BackendErrorResponse(Exception):
     """What a back end said instead of answering. It is diagnosed before any of it reaches a client."""
 

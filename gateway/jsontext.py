@@ -4,7 +4,7 @@ import codecs
 import contextlib
 import random
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -67,6 +67,8 @@ def _replacement_character(_: re.Match[bytes]) -> bytes:
 
 def count_elements(data: bytes) -> int:
     """About how many keys and values the JSON has, without parsing it. Exact near MOST_ELEMENTS."""
+    if len(data) < _STRATUM:
+        return _punctuation(data)
     # Each sample has its own random place, so that no body can be written to dodge them.
     starts = [at + int(random.random() * _STRATUM) for at in range(0, len(data), _STRATUM)]
     roughly = _punctuation(b"".join([data[at : at + _SAMPLE] for at in starts])) * _STRATUM // _SAMPLE
@@ -172,3 +174,12 @@ def compact_object(text: str) -> str | None:
 def call_input(arguments: str) -> msgspec.Raw:
     """An earlier call's arguments as an object, whatever the model wrote."""
     return as_object(arguments or "{}") or msgspec.Raw(encode({"_malformed_arguments": arguments}))
+
+
+def without(fields: Json, *names: str) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}
+
+
+def others(fields: Json, known: Collection[str]) -> Json:
+    """The fields that are neither known nor null."""
+    return {name: value for name, value in fields.items() if name not in known and value is not None}

@@ -116,6 +116,10 @@ class LongContext:
     price: Price
 
 
+def search_fee(price: int) -> int:
+    return -(-price // _SEARCHES_PRICED_PER)
+
+
 def dearest(prices: Iterable[Price | None], prompt_tokens: int) -> Price | None:
     """The price to reserve at, for a prompt of about this size that any of these may be charged for."""
     # The size is an estimate, so a prompt that comes near a tier may turn out to be in it.

@@ -79,11 +79,11 @@ class Directory:
             )
         return self._ensure([name], NewTenants(), "gateway")[name]
 
-    def ensure_tenants(self, exact_names: Sequence[str], terms: NewTenants) -> dict[str, Any]:
+    def ensure_tenants(self, exact_names: Sequence[str], start: NewTenants) -> dict[str, Any]:
         """The rows of a host app's tenants, by name."""
         if DEFAULT_ORGANISATION in map(names.fold, exact_names):
             self.ensure_organisation(DEFAULT_ORGANISATION)  # or a tenant `DEFAULT` would be taken for it
-        return self._ensure(exact_names, terms, "host")
+        return self._ensure(exact_names, start, "host")
 
     def create_first_key(self) -> str | None:
         """A key of the default organisation, unless there has ever been any key."""
@@ -112,7 +112,7 @@ class Directory:
                 self._database.write(lambda c: c.execute(make), lane=Lane.LOOKUP, party="secret")
         return str(secret)
 
-    def _ensure(self, wanted: Sequence[str], terms: NewTenants, interface: str) -> dict[str, Any]:
+    def _ensure(self, wanted: Sequence[str], start: NewTenants, interface: str) -> dict[str, Any]:
         def find(connection: Connection) -> dict[str, Any]:
             query = select(organisations).where(organisations.c.name.in_(wanted))
             return {row.name: row for row in connection.execute(query)}
@@ -120,7 +120,7 @@ class Directory:
         def create(connection: Connection) -> dict[str, Any]:
             lock_names(connection)
             for name in set(wanted) - find(connection).keys():
-                _create_on_terms(connection, name, terms, interface)
+                _create_tenant(connection, name, start, interface)
             return find(connection)
 
         found = self._database.read(find, lane=Lane.LOOKUP, party=interface)
@@ -129,11 +129,11 @@ class Directory:
         return self._database.write(create, lane=Lane.LOOKUP, party=interface)
 
 
-def _create_on_terms(connection: Connection, name: str, terms: NewTenants, interface: str) -> None:
-    amounts = {"monthly_budget": terms.monthly_budget, "balance": terms.credit}
+def _create_tenant(connection: Connection, name: str, start: NewTenants, interface: str) -> None:
+    amounts = {"monthly_budget": start.monthly_budget, "balance": start.credit}
     id = insert_organisation(connection, name, amounts)
-    if terms.credit is not None:
-        entry = {"organisation": id, "created_at": clock.now(), "amount": terms.credit}
+    if start.credit is not None:
+        entry = {"organisation": id, "created_at": clock.now(), "amount": start.credit}
         connection.execute(ledger.insert(), entry | {"note": "Starting credit"})
     details = {column: format_amount(amount) for column, amount in amounts.items() if amount is not None}
     log_change(connection, interface, "organisation.create", id, {"name": name} | details)

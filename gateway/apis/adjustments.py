@@ -21,7 +21,7 @@ from gateway import jsontext
 from gateway.apis import effort, json_schema
 from gateway.concurrency.fairness import checkpoint
 from gateway.config import Backend
-from gateway.jsontext import Json
+from gateway.jsontext import Json, without
 
 CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 DEFAULT = "default"
@@ -150,7 +150,7 @@ def _without_fields(value: Any, names: Collection[str], changed: set[str]) -> An
         return value
     gone = {name for name in names if name in value and (name != "name" or "role" in value)}
     changed |= gone
-    kept = {name: inner for name, inner in value.items() if name not in gone}
+    kept = without(value, *gone)
     _rewrite(kept, _INSIDE_AN_ITEM, lambda inner: _without_fields(inner, names, changed))
     return kept
 

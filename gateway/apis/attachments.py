@@ -8,6 +8,7 @@ from gateway.errors import InvalidRequest
 
 _IMAGE_DATA = re.compile(r"data:image/[\w.+-]{1,40}(?:;[\w=-]{1,40}){0,3},", re.IGNORECASE | re.ASCII)
 _PDF_DATA = "data:application/pdf"
+_MEDIA_WORDS = ("image", "audio", "video", "file", "attachment", "media", "document", "url", "path")
 _LONGEST_NAME = 64
 
 
@@ -39,6 +40,11 @@ def unknown_block(sent: BackendRequest, kind: str) -> str:
 def stored_file(sent: BackendRequest, kind: str) -> str:
     """A file's id would reach the files of the operator's own account at the provider."""
     return note(sent, kind, "An image" if kind == "image" else "A file", "stored files are not available")
+
+
+def names_media(field: str) -> bool:
+    """Some servers take media from fields that are named so, or find state of the provider's by them."""
+    return any(word in field.lower() for word in _MEDIA_WORDS)
 
 
 def check_url(url: str) -> None:

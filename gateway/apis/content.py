@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Raw
 
@@ -15,6 +15,7 @@ from gateway.apis.tools import backend_name
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import Block, Source, has_text, present
 from gateway.errors import InvalidRequest
+from gateway.jsontext import Json
 
 GAP = "\n\n"  # between neighbouring blocks
 CONTINUE = "Continue your last message from exactly where it stops. Write only the continuation."
@@ -125,7 +126,15 @@ def as_user_text(system: str | Raw) -> str | Raw:
     return jsontext.join(["<system>", system, "</system>"], "\n")
 
 
-def joined(pieces: Iterable[Piece]) -> list[Piece]:
+def content_of(pieces: Iterable[Piece], as_part: Callable[[Piece], Json]) -> str | Raw | list[Json]:
+    """A message's content in OpenAI's two APIs: a string where it can be, which every back end takes."""
+    parts = _joined(pieces)
+    if len(parts) == 1 and isinstance(parts[0], str | Raw):
+        return parts[0]
+    return [as_part(piece) for piece in parts]
+
+
+def _joined(pieces: Iterable[Piece]) -> list[Piece]:
     """The same pieces, with each run of texts as one."""
     parts: list[Piece] = []
     texts: list[str | Raw] = []

@@ -3,12 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from operator import length_hint
+from typing import TypeVar
 
+from msgspec import Raw, json
+
+from gateway import jsontext
 from gateway.apis.sse import Framing
 from gateway.apis.text_events import TextEvents
 from gateway.conversation.events import Event, Text, Thinking
 from gateway.conversation.usage import Usage
+from gateway.errors import BackendFailed
 
+T = TypeVar("T")
+
+NOT_AN_ANSWER = "The back end sent something that is not an answer in its API."
 _BURST = 2048  # bytes; about a dozen events
 
 # Gives the text of each payload, and raises ValueError at the first that brings anything else.
@@ -56,6 +64,8 @@ class Decoder(ABC):
         """The body has ended. Adds an End for each choice, or raises if the answer is not whole."""
         if not self.is_done and not was_cut:
             self._read(self._framing.end())
+        if not self._is_whole_answer():
+            raise BackendFailed("The back end's answer broke off before its end.")
         self._end_answer()
 
     def take(self) -> list[Event]:
@@ -79,6 +89,9 @@ class Decoder(ABC):
     @abstractmethod
     def _read_payload(self, payload: bytes) -> None: ...
 
+    def _is_whole_answer(self) -> bool:
+        return self.is_finished
+
     @abstractmethod
     def _end_answer(self) -> None: ...
 
@@ -91,3 +104,10 @@ class Decoder(ABC):
             if text := "".join(self._text):
                 self._events.append(self._text_type(text))
             self._text.clear()
+
+
+def decode_answer(payload: bytes | Raw, decoder: json.Decoder[T]) -> T:
+    try:
+        return jsontext.decode(payload, decoder)
+    except jsontext.BadJson:
+        raise BackendFailed(NOT_AN_ANSWER) from None

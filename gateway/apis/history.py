@@ -102,7 +102,8 @@ class History(ABC):
                 self._add_assistant(run)
             else:
                 self._add_client_turns(run)
-        self._add_client_turns(())
+        if self._calls:
+            self._add_client_turns(())
 
     @abstractmethod
     def _add_assistant(self, turns: Iterable[Message]) -> None:

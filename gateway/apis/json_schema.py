@@ -1,5 +1,6 @@
 """Fits a JSON Schema to what a back end takes."""
 
+import itertools
 from collections.abc import Collection
 from typing import Any
 
@@ -11,7 +12,10 @@ from gateway.config import Profile
 from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
 
+ANY_OBJECT = Raw(b'{"type":"object"}')
+
 _HOLDS_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
+_COMBINERS = ("allOf", "anyOf", "oneOf")
 _HOLDS_DATA = ("const", "default", "enum", "examples", "required")
 _MOST_INLINED = 4  # times a schema's own size: references can multiply it without end
 
@@ -53,7 +57,24 @@ def mended(schema: Any, refused: Collection[str]) -> tuple[Any, set[str]]:
     if not isinstance(schema, dict):
         return schema, set()
     mender = _Mender(schema, refused)
-    return mender.top_level(mender.mend(schema)), mender.found
+    schema = mender.mend(schema)
+    if has_choice(schema) and mender.refuses("top_level_union"):
+        schema = as_one_object(schema)
+    return schema, mender.found
+
+
+def has_choice(schema: Json) -> bool:
+    return any(isinstance(schema.get(keyword), list) for keyword in _COMBINERS)
+
+
+def as_one_object(schema: Json) -> Json:
+    """A choice among objects becomes one object with the properties of all."""
+    choices = [schema[keyword] for keyword in _COMBINERS if isinstance(schema.get(keyword), list)]
+    properties: Json = {}
+    for option in itertools.chain(*choices, [schema]):
+        if isinstance(option, dict) and isinstance(option.get("properties"), dict):
+            properties |= option["properties"]
+    return jsontext.without(schema, *_COMBINERS) | {"type": "object", "properties": properties}
 
 
 class _Mender:
@@ -69,11 +90,11 @@ class _Mender:
         if not isinstance(schema, dict):
             return schema
         checkpoint()
-        kept = self._referred(schema["$ref"]) if "$ref" in schema and self._refuses("$ref") else {}
+        kept = self._referred(schema["$ref"]) if "$ref" in schema and self.refuses("$ref") else {}
         for keyword, value in schema.items():
-            if self._refuses(keyword):
+            if self.refuses(keyword):
                 kept |= {"enum": [value]} if keyword == "const" else {}
-            elif keyword in ("$defs", "definitions") and self._refuses("$ref"):
+            elif keyword in ("$defs", "definitions") and self.refuses("$ref"):
                 continue
             elif keyword in _HOLDS_NAMED_SCHEMAS and isinstance(value, dict):  # one may be named `format`
                 kept[keyword] = {name: self.mend(inner) for name, inner in value.items()}
@@ -81,30 +102,19 @@ class _Mender:
                 kept[keyword] = value if keyword in _HOLDS_DATA else self.mend(value)
         values = kept.get("enum")
         has_values = isinstance(values, list) and not all(isinstance(value, str) for value in values)
-        if has_values and self._refuses("enum_of_values"):
+        if has_values and self.refuses("enum_of_values"):
             choices = jsontext.encode(kept.pop("enum")).decode()
             kept["description"] = f"{kept.get('description', '')} One of {choices}.".lstrip()
-        if isinstance(types := kept.get("type"), list) and self._refuses("type_list"):
+        if isinstance(types := kept.get("type"), list) and self.refuses("type_list"):
             kept["type"] = next((each for each in types if each != "null"), "string")
-        if kept.get("type") == "array" and "items" not in kept and self._refuses("bare_array"):
+        if kept.get("type") == "array" and "items" not in kept and self.refuses("bare_array"):
             kept["items"] = {}
         is_bare = not isinstance(kept.get("properties"), dict)  # PHP writes an empty object as []
-        if kept.get("type") == "object" and is_bare and self._refuses("bare_object"):
+        if kept.get("type") == "object" and is_bare and self.refuses("bare_object"):
             kept["properties"] = {}
         return kept
 
-    def top_level(self, schema: dict[str, Any]) -> dict[str, Any]:
-        """A choice among objects becomes one object with the properties of all."""
-        for keyword in ("anyOf", "oneOf", "allOf"):
-            if isinstance(schema.get(keyword), list) and self._refuses("top_level_union"):
-                properties: dict[str, Any] = {}
-                for option in [*schema.pop(keyword), schema]:
-                    if isinstance(option, dict) and isinstance(option.get("properties"), dict):
-                        properties |= option["properties"]
-                schema |= {"type": "object", "properties": properties}
-        return schema
-
-    def _refuses(self, what: str) -> bool:
+    def refuses(self, what: str) -> bool:
         if is_refused := what in self._refused:
             self.found.add(what)
         return is_refused

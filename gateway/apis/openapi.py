@@ -47,6 +47,11 @@ def named(name: str) -> Json:
     return {"$ref": f"#/components/schemas/{name}"}
 
 
+OPENAI_ERROR = object_of(
+    error=object_of(message=TEXT, type=TEXT, param=or_null(TEXT), code=or_null(TEXT)), request_id=TEXT
+)
+
+
 def of_request(schema: type[Schema], prechecked: Json) -> Json:
     """A body's schema, in which null means absent. `prechecked` describes its `fields.Raw`."""
     plugin: Any = MarshmallowPlugin(schema_name_resolver=lambda _: "")

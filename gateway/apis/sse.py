@@ -142,3 +142,8 @@ def _data(event: bytes) -> bytes:
     if any(name == b"error" or (name, value.strip()) == (b"event", b"error") for name, value in fields):
         return b'{"error":%b}' % (data if data.startswith(b"{") else b'"unreadable error"')
     return data
+
+
+def named_event(data: jsontext.Json) -> bytes:
+    """An event for a client, named after its type."""
+    return b"event: %b\ndata: %b\n\n" % (data["type"].encode(), jsontext.encode(data))

@@ -21,9 +21,8 @@ from gateway.jsontext import Json
 _CHOICES = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
-Define = Callable[
-    [str, Tool, Profile], Json
-]  # a tool, under the back end's name for it, as its API defines one
+# Gives a tool, under the back end's name for it, as its API defines one.
+Define = Callable[[str, Tool, Profile], Json]
 
 
 def backend_name(name: str) -> str:

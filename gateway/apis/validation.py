@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from marshmallow import EXCLUDE, Schema, ValidationError, fields, pre_load, validate
+from marshmallow import EXCLUDE, Schema, ValidationError, fields, validate
 
 from gateway import jsontext
 from gateway.config.fields import problems
@@ -23,13 +23,12 @@ class Lenient(Schema):
     class Meta:
         unknown = EXCLUDE
 
-    @pre_load
-    def drop_nulls(self, data: Any, **_: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        if len(data) > _MOST_FIELDS:
-            raise ValidationError(f"Has more than {_MOST_FIELDS} fields.")
-        return {name: value for name, value in data.items() if value is not None}
+    def load(self, data: Any, **options: Any) -> Any:
+        if isinstance(data, dict):
+            if len(data) > _MOST_FIELDS:
+                raise ValidationError(f"Has more than {_MOST_FIELDS} fields.")
+            data = {name: value for name, value in data.items() if value is not None}
+        return super().load(data, **options)
 
 
 class Prechecked(fields.Raw):

@@ -94,6 +94,9 @@ class Message(Struct, gc=False):
                 raise ValueError("Object missing required field `content`")
             self.content = []
 
+    def blocks(self) -> list[TurnBlock]:
+        return [TurnBlock("text", self.content)] if isinstance(self.content, str) else self.content
+
 
 class Tool(Struct, gc=False):
     name: str | None = None

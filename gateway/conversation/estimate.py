@@ -15,7 +15,7 @@ from gateway import jsontext
 from gateway.cached_list import CachedList, recall, resume
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.text_tokens import estimate_text
-from gateway.jsontext import Json
+from gateway.jsontext import Json, without
 
 # What a chat template adds, in the ChatML style that most open models use.
 REPLY_OPENING_TOKENS = 3
@@ -33,6 +33,7 @@ _MOST_FILE_PAGES = 100
 BATCH_CHARACTERS = 32_768
 _MOST_RESPACED_BYTES = 2**20
 _SAMPLES, _SAMPLE_LENGTH = 32, 240
+_FEW_TURNS = 8  # are quicker to look into than to skip
 _SAMPLED_FROM = 32_768  # characters
 _ESCAPES = re.compile(rb"\\u[0-9a-fA-F]{4}(?:\\u[0-9a-fA-F]{4})*")
 
@@ -76,7 +77,7 @@ def count_resuming(
     )
     tokens += recalled(turns, items[:1]) if items.settled else tokens_of(turns, items[:1])
     tokens += sum(recalled(name, body[name]) for name in preamble if name in body)
-    rest = {name: value for name, value in body.items() if name not in preamble}
+    rest = without(body, *preamble)
     return tokens + sample_prompt(rest | {turns: items[at:]}, pieces_of, None)
 
 
@@ -86,7 +87,9 @@ def sample_prompt(body: Json, pieces_of: Callable[[Json], Iterable[PromptPiece]]
     They start at a random place, so that no prompt can be written to look small. If `turns` names the body's
     list of turns, only those in which a sample falls are looked into.
     """
-    items = body[turns] if turns and isinstance(body.get(turns), list) else []
+    items = (
+        body[turns] if turns and isinstance(body.get(turns), list) and len(body[turns]) > _FEW_TURNS else []
+    )
     fixed, texts = _split(pieces_of(body | {turns: []} if turns and items else body))
     sizes = [*map(len, texts), *map(len, map(jsontext.encode, items))]
     ends = list(itertools.accumulate(sizes, initial=0))

@@ -7,6 +7,8 @@ from msgspec import Raw, Struct
 
 from gateway.conversation.blocks import Block, Message, Tool
 
+SAMPLING = ("temperature", "top_p", "top_k")
+
 
 class ToolChoice(Struct):
     type: str = "auto"  # or `any`, `tool`, `none`
@@ -40,9 +42,7 @@ class Request(Struct):
     max_tokens: int | None = None
     stream: bool = False
     choices: int = 1
-    temperature: float | None = None
-    top_p: float | None = None
-    top_k: int | None = None
+    sampling: Mapping[str, float] = {}  # those of SAMPLING that are set
     stop_sequences: Sequence[str] = ()
     tools: Sequence[Tool] = ()
     tool_choice: ToolChoice | None = None
@@ -59,7 +59,7 @@ class Request(Struct):
         last = next((turn for turn in reversed(self.messages) if turn.role != "system"), None)
         if self.ending or not last:
             return self.ending or Ending()
-        blocks = [Block("text", last.content)] if isinstance(last.content, str) else last.content
+        blocks = last.blocks()
         if last.role == "assistant":
             return Ending(prefill="".join(block.text or "" for block in blocks))
         return Ending(any(block.type == "tool_result" for block in blocks))
@@ -70,3 +70,7 @@ class Request(Struct):
         if self.original:
             self.original.body = self.original.fields = None
         self.system = None
+
+
+def sampling_of(fields: Mapping[str, Any]) -> dict[str, float]:
+    return {name: fields[name] for name in SAMPLING if name in fields}

@@ -21,5 +21,10 @@ class Usage(Struct, frozen=True, gc=False):
         return self.input_tokens + self.cached_tokens + self.cache_write_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
+        if self is NO_USAGE or other is NO_USAGE:
+            return other if self is NO_USAGE else self
         *counts, estimated = map(operator.add, astuple(self), astuple(other))
         return Usage(*counts, bool(estimated))  # type: ignore[call-arg]
+
+
+NO_USAGE = Usage()

@@ -6,14 +6,7 @@ from collections.abc import Iterator
 
 from gateway.privacy import folding
 from gateway.privacy.allowance import Spend
-from gateway.privacy.credentials import (
-    KEYWORDS,
-    NAME_ENDING,
-    STEMS,
-    STRONG_STEMS,
-    Promise,
-    promise_of,
-)
+from gateway.privacy.credentials import KEYWORDS, NAME_ENDING, STEMS, STRONG_STEMS, Promise, promise_of
 from gateway.privacy.folding import LINE_MARGIN
 from gateway.privacy.rule import Span, by_initial, near
 from gateway.privacy.setting import BREAK, CONTEXT, Setting

@@ -15,12 +15,7 @@ from gateway.concurrency.fairness import checkpoint
 from gateway.privacy import snapshot
 from gateway.privacy.engine import compile_text
 from gateway.privacy.finder import Finder, slices
-from gateway.privacy.layout import (
-    TEXT,
-    Holds,
-    Layout,
-    Shape,
-)
+from gateway.privacy.layout import TEXT, Holds, Layout, Shape
 from gateway.privacy.memo import Memo
 from gateway.privacy.placeholders import Placeholders, keyed_hash
 from gateway.privacy.restorer import Restorer
@@ -122,6 +117,8 @@ class Masking:
 
     def _field(self, body: Mapping[str, Any], layout: Layout, name: str) -> Any:
         value, turns = body[name], body.get(layout.conversation)
+        if type(value) in (int, bool):
+            return value
         if name == layout.conversation:
             if isinstance(value, CachedList) and value.settled:
                 return self._resuming(value, layout)

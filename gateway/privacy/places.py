@@ -122,8 +122,7 @@ PLACES = (
         each=r"""[:=] ?["'\x1e]([^\s"'\x1e]++)""",
     ),
     Place(
-        r"curl |http ",
-        rf"""(?:curl|http){_OPTIONS}(?:-u|--user|-a)[ =]?["']?[^\s:]{{0,80}}:([^\s\0"'`]+)""",
+        r"curl |http ", rf"""(?:curl|http){_OPTIONS}(?:-u|--user|-a)[ =]?["']?[^\s:]{{0,80}}:([^\s\0"'`]+)"""
     ),
     Place("mysql|mariadb|7za? ", rf"(?:mysql|mariadb|7z)\w{{0,8}}{_OPTIONS}-p{_ARGUMENT}"),
     Place(

@@ -33,7 +33,7 @@ class WindowSearch:
 
     def __init__(self, rulebook: Rulebook, allowance: Allowance) -> None:
         self._rulebook, self._allowance, self._spend = rulebook, allowance, allowance.spend
-        self._seen = defaultdict[str, set[str]](set)  # by kind, what its form gave away
+        self._seen: defaultdict[str, set[str]] = defaultdict(set)  # by kind, what its form gave away
         self._known = KnownValues(self._spend)
         self.key_samples: set[bytes] = set()
         self.tables = tables.Tables(rulebook.off, self._spend)

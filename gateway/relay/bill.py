@@ -13,9 +13,9 @@ from gateway.accounts.meter import Meter
 from gateway.accounts.quota import FundsReserved, TooManyInFlight
 from gateway.config import Model
 from gateway.conversation.request import Request
-from gateway.conversation.usage import Usage
+from gateway.conversation.usage import NO_USAGE
 from gateway.errors import ClientLeft, GatewayError
-from gateway.money import Price, dearest
+from gateway.money import Price, dearest, search_fee
 from gateway.relay.attempt import Attempt
 from gateway.relay.connection import ClientConnection
 from gateway.relay.intake import Deadlines
@@ -23,7 +23,6 @@ from gateway.relay.prompt import Prompt
 from gateway.relay.request_info import RequestInfo
 from gateway.relay.turn import Admit, BackendFailure, Turn
 
-_SEARCHES_PRICED_PER = 1000
 _FREE = Price(0, 0, 0)
 
 
@@ -38,12 +37,12 @@ class Bill:
         deadlines: Deadlines,
     ) -> None:
         self.admission: Admission | None = None
-        self.usage = Usage()  # of the turns that answer the client
+        self.usage = NO_USAGE  # of the turns that answer the client
         self.failures: list[BackendFailure] = []
         self.helper_models: list[str] = []
         self._meter, self._info, self._caller, self._request = meter, info, caller, request
         self._connection, self._deadlines = connection, deadlines
-        self._helpers_usage, self._cost, self._is_priced = Usage(), 0, True
+        self._helpers_usage, self._cost, self._is_priced = NO_USAGE, 0, True
         self._attempt: Attempt | None = None  # the one that the record describes
         self._first_token_at: float | None = None
 
@@ -82,13 +81,13 @@ class Bill:
         self._is_priced &= bool(model.price)
 
     def reserve_searches(self, count: int, price: int) -> None:
-        if self._caller.pays and (fee := count * _search_fee(price)):
+        if self._caller.pays and (fee := count * search_fee(price)):
             more = ReservationRequest(self._info.id, self._caller.organisation, "", _FREE, 0, 0, fee=fee)
             self._ask(self._after_earlier_turns(more))
 
     def charge_search(self, price: int) -> None:
         self.usage = replace(self.usage, searches=self.usage.searches + 1)
-        self._cost += _search_fee(price)
+        self._cost += search_fee(price)
 
     def settle(
         self, error: GatewayError | None, told: str | None
@@ -109,7 +108,7 @@ class Bill:
         price = prompt.target.model.price
         if not (self._caller.pays and price and price.search):
             return 0
-        return prompt.bound_searches() * _search_fee(price.search)
+        return prompt.bound_searches() * search_fee(price.search)
 
     def _admit(
         self, prompt: Prompt, request: Request, models: Sequence[Model], fee: int, is_helper: bool
@@ -195,7 +194,3 @@ class Bill:
                 for f in self.failures
             ],
         )
-
-
-def _search_fee(price: int) -> int:
-    return -(-price // _SEARCHES_PRICED_PER)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from gateway.apis.base import Inbound
 from gateway.conversation.events import Event
 from gateway.conversation.request import Request
-from gateway.errors import BackendBusy, BackendFailed, BackendRateLimited, BackendSilent
+from gateway.errors import BACKEND_FAILURES
 from gateway.relay import search_history
 from gateway.relay.bill import Bill
 from gateway.relay.intake import Resources
@@ -51,7 +51,7 @@ class Responder(Struct):
                 if native:
                     self.turns.targets = native
                     return (yield from self.turns.run(request))
-            except (BackendFailed, BackendSilent, BackendRateLimited, BackendBusy):
+            except BACKEND_FAILURES:
                 if native == targets or self._reply.state is COMMITTED:
                     raise
                 self.turns.targets = targets[len(native) :]

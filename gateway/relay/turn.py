@@ -10,11 +10,10 @@ from gateway.apis.refusals.fault import Fault
 from gateway.conversation.events import Event
 from gateway.conversation.request import Request
 from gateway.errors import (
+    BACKEND_FAILURES,
     BackendBusy,
     BackendErrorResponse,
     BackendFailed,
-    BackendRateLimited,
-    BackendSilent,
     GatewayError,
     Unreachable,
     clear_frames,
@@ -89,7 +88,7 @@ class Turn:
                 self.failures.append(BackendFailure.of(target, error, is_outage=True))
                 failure = failure or error  # an answer, even a refusal, tells the client more
                 clear_frames(error)
-            except (BackendFailed, BackendSilent, BackendRateLimited, BackendBusy) as error:
+            except BACKEND_FAILURES as error:
                 if is_outage := not isinstance(error, BackendBusy) and error is not self._bad_luck:
                     target.endpoint.failed(self._resources.organisation)
                 self.failures.append(BackendFailure.of(target, error, is_outage=is_outage))

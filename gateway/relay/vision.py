@@ -11,15 +11,7 @@ from gateway.config import Model
 from gateway.conversation.blocks import Message, Source, TurnBlock
 from gateway.conversation.events import End, Event, Text
 from gateway.conversation.request import Request
-from gateway.errors import (
-    BackendBusy,
-    BackendFailed,
-    BackendRateLimited,
-    BackendSilent,
-    InvalidRequest,
-    TooLarge,
-    Unavailable,
-)
+from gateway.errors import BACKEND_FAILURES, BackendFailed, InvalidRequest, TooLarge, Unavailable
 from gateway.relay.bill import Bill
 from gateway.relay.intake import Resources
 from gateway.relay.model_choice import ModelChoice
@@ -52,11 +44,8 @@ class Describer(Struct, frozen=True):
         """Each image's description, or None where there is none. The newest are described first."""
         texts: dict[str, str | None] = dict.fromkeys(reversed(urls))
         models = [each for each in self._choice.helper(model.vision_model) if each.vision]
-        store, organisation, asks_left = (
-            self._accounts.descriptions,
-            self._resources.organisation,
-            _MOST_NEW_IMAGES,
-        )
+        store, organisation = self._accounts.descriptions, self._resources.organisation
+        asks_left = _MOST_NEW_IMAGES
         for url in list(texts)[:_MOST_IMAGES] if models else ():
             secret = self._accounts.secret
             with self._resources.computing():
@@ -69,7 +58,7 @@ class Describer(Struct, frozen=True):
                 text = _description((yield from self._ask(models, _request(url))))
             except (InvalidRequest, TooLarge):  # this image's fault
                 continue
-            except (BackendFailed, BackendSilent, BackendRateLimited, BackendBusy):
+            except BACKEND_FAILURES:
                 asks_left = 0  # asking for each further image would only delay the answer
                 continue
             texts[url] = text and store.add(key, organisation, text)

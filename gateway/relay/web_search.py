@@ -98,13 +98,8 @@ class WebSearch:
             raise InvalidRequest("web_search: max_uses must be at least 1.")
         self._tool, self._name = tool, tool.name or "web_search"
         self._domains = DomainFilter(tool.allowed_domains or (), tool.blocked_domains or ())
-        self._provider, self._turns, self._reply, self._bill, self._resources = (
-            provider,
-            turns,
-            reply,
-            bill,
-            resources,
-        )
+        self._provider, self._turns, self._reply = provider, turns, reply
+        self._bill, self._resources = bill, resources
         self._uses_left = search_bound(tool.max_uses)
         self._refused_rounds = self._size = 0
         self._masking: Masking | None = None

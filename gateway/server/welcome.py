@@ -28,9 +28,8 @@ def welcome(settings: Settings, accounts: Accounts, address: tuple[str, int] | s
     lines = [f"messages-gateway is serving at {place}"]
     for name, backend in settings.backends.items():
         state = "disabled" if not backend.enabled else "masked" if backend.mask else "not masked"
-        kind = (
-            "" if backend.profile.kind == "generic" else f" ({backend.profile.kind})"
-        )  # or not yet recognised
+        # A generic one may yet be recognised.
+        kind = "" if backend.profile.kind == "generic" else f" ({backend.profile.kind})"
         lines.append(f"  back end {name}{kind}: {state}")
     # These cannot be refused as misspelt, because other programs set them too.
     for guessed, meant in (("GATEWAY_PORT", "PORT"), ("GATEWAY_WORKERS", "WEB_CONCURRENCY")):

@@ -12,14 +12,7 @@ from gateway.errors import GatewayError, clear_frames
 from gateway.relay.reply import FINISHED
 from gateway.web import headers
 from gateway.web.upload import FlaskUpload, Patience
-from gateway.web.views import (
-    DEFAULT_API,
-    Client,
-    View,
-    error_response,
-    success,
-    with_key,
-)
+from gateway.web.views import DEFAULT_API, Client, View, error_response, success, with_key
 
 _UNBUFFERED = [("Cache-Control", "no-cache, no-transform"), ("X-Accel-Buffering", "no")]
 

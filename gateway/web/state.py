@@ -42,11 +42,8 @@ class AppState:
         self.accounts = accounts = Accounts(settings, catalogue.states)
         self.intake = intake = Intake(settings, lambda: accounts.meter.backend_queue)
         self.telemetry = Telemetry(accounts.counters, accounts.outages, on_record)
-        router, quirks, prompts = (
-            Router(catalogue),
-            Quirks(),
-            PromptBuilder(settings, lambda: accounts.secret),
-        )
+        router, quirks = Router(catalogue), Quirks()
+        prompts = PromptBuilder(settings, lambda: accounts.secret)
         tokenizers = TokenizerFiles(settings.models.values())
         self.relay = Relay(settings, accounts, catalogue, router, quirks, intake, prompts, self.telemetry)
         self.token_counter = TokenCounter(accounts, catalogue, router, quirks, intake, prompts, tokenizers)

@@ -22,7 +22,7 @@ _SLOWEST_UPLOAD = 64 * 1024  # bytes a second, on average; memory is held for a 
 class FlaskUpload:
     def __init__(self, request: Request, client_timeout: float) -> None:
         self._request, self._timeout = request, client_timeout
-        self.headers = cast(Mapping[str, str], request.headers)
+        self.headers = cast("Mapping[str, str]", request.headers)
 
     def read(self, make_room: Callable[[int], None]) -> bytes:
         request = self._request

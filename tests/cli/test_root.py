@@ -74,7 +74,9 @@ def flask(backend, tmp_path):
 
 def test_each_mounted_gateway_has_its_own_commands(flask):
     flask("gateway orgs create one")
-    assert "`flask other db upgrade`" in flask("other orgs list").stderr
+    assert "database_url in the app's settings for the gateway; `flask other db upgrade`" in (
+        flask("other orgs list").stderr
+    )
     flask("other orgs create two")
 
     for group, name, prefix in (("gateway", "one", "/llm"), ("other", "two", "/other")):

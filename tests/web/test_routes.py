@@ -214,10 +214,17 @@ def test_the_sdk_reads_through_pings(routes):
         assert stream.get_final_response().output_text == "Half"
 
 
-def test_errors_have_openai_s_shape(routes):
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_errors_have_openai_s_shape(routes, api):
+    def ask(client, text):
+        if api == "chat":
+            client.chat.completions.create(model="chat", messages=[{"role": "user", "content": text}])
+        else:
+            client.responses.create(model="chat", input=text)
+
     routes.backends["chat"].script = refuses("This model's maximum context length is 8 tokens.")
     with pytest.raises(openai.BadRequestError) as too_long:
-        routes.server.openai().responses.create(model="chat", input="tide " * 99)
+        ask(routes.server.openai(), "tide " * 99)
     with pytest.raises(openai.AuthenticationError) as unknown:
-        routes.server.openai("sk-wrong").responses.create(model="chat", input="Hello")
+        ask(routes.server.openai("sk-wrong"), "Hello")
     assert (too_long.value.code, unknown.value.code) == ("context_length_exceeded", "invalid_api_key")

@@ -1,19 +1,18 @@
 """A Chat Completions reply or chunk, in every shape that back ends are known to send."""
 
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Raw, Struct
 
 from gateway import jsontext
 from gateway.apis import hidden_errors
+from gateway.apis.decoder import decode_answer
 from gateway.apis.sse import is_keep_alive
 from gateway.apis.text_events import TextEvents
 from gateway.apis.token_counts import TokenDetails, first_count, usage_of
 from gateway.conversation.usage import Usage
-from gateway.errors import BackendErrorResponse, BackendFailed
-
-T = TypeVar("T")
+from gateway.errors import BackendErrorResponse
 
 
 class Function(Struct, gc=False):
@@ -106,10 +105,8 @@ class Counts(Struct, gc=False):
         of_prompt = self.prompt_tokens_details or self.input_tokens_details or TokenDetails()
         of_output = self.completion_tokens_details or TokenDetails()
         prompt = first_count(self.prompt_tokens, self.input_tokens)
-        output, total = (
-            first_count(self.completion_tokens, self.output_tokens),
-            first_count(self.total_tokens),
-        )
+        output = first_count(self.completion_tokens, self.output_tokens)
+        total = first_count(self.total_tokens)
         reasoning = first_count(of_output.reasoning_tokens, self.reasoning_tokens)
         written = first_count(of_prompt.cache_write_tokens, self.cache_creation_input_tokens)
         cached = first_count(
@@ -130,10 +127,8 @@ class Counts(Struct, gc=False):
             first_count(timings.get(name)) for name in ("cache_n", "prompt_n", "predicted_n")
         )
         self.num_cached_tokens = self.num_cached_tokens or cached
-        self.input_tokens, self.output_tokens = (
-            self.input_tokens or cached + read,
-            self.output_tokens or written,
-        )
+        self.input_tokens = self.input_tokens or cached + read
+        self.output_tokens = self.output_tokens or written
 
 
 class _Groq(Struct, gc=False):
@@ -188,13 +183,6 @@ class _TextChunk(Struct, gc=False):
 
 TEXT_CHUNKS = TextEvents(_TextChunk, "choices.first.delta.content")
 _DECODER = msgspec.json.Decoder(Chunk)
-
-
-def decode_answer(payload: bytes, decoder: msgspec.json.Decoder[T]) -> T:
-    try:
-        return jsontext.decode(payload, decoder)
-    except jsontext.BadJson:
-        raise BackendFailed("The back end sent something that is not a chat completion.") from None
 
 
 def read_chunk(payload: bytes, *, is_whole: bool) -> Chunk:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gateway import jsontext
+from gateway.apis.backend_counts import ask, count_in, prompt_of
 from gateway.apis.base import BackendRequest, Fetch
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation import estimate
 from gateway.conversation.estimate import PromptPiece, json_piece
-from gateway.errors import BackendErrorResponse
 from gateway.jsontext import Json
 
 _MEDIA_PARTS = ("image_url", "input_audio", "audio_url", "video_url")
@@ -63,22 +63,16 @@ def _part(part: Json) -> PromptPiece:
 
 
 def count_tokens(fetch: Fetch, sent: BackendRequest, mask: Callable[[Json], Json]) -> int | None:
-    def ask(path: str, payload: bytes) -> Any:
-        try:
-            return jsontext.decode(fetch(path, payload), jsontext.ANY)
-        except (BackendErrorResponse, jsontext.BadJson):  # older builds lack these paths
-            return None
-
     if not (paths := sent.options.backend.profile.count_paths):
         return None
-    payload = jsontext.encode(mask({name: sent.body[name] for name in _PROMPT_FIELDS if name in sent.body}))
+    payload = prompt_of(sent, _PROMPT_FIELDS, mask)
     for path in paths:
-        match ask(path, payload):
-            case {"input_tokens": int(count)} | {"count": int(count)}:
+        match ask(fetch, path, payload):
+            case answer if count := count_in(answer):
                 return count
             # llama.cpp renders its template, in which an image would be only a marker.
             case {"prompt": str(prompt)} if b'"image_url":' not in payload:
-                match ask("/tokenize", jsontext.encode({"content": prompt, "add_special": True})):
+                match ask(fetch, "/tokenize", jsontext.encode({"content": prompt, "add_special": True})):
                     case {"tokens": list(tokens)}:
                         return len(tokens)
     return None

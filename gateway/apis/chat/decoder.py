@@ -7,31 +7,15 @@ from msgspec.structs import asdict, replace
 
 from gateway import jsontext
 from gateway.apis.base import BackendRequest
-from gateway.apis.chat.chunks import (
-    TEXT_CHUNKS,
-    ChunkChoice,
-    Counts,
-    Delta,
-    ToolCallDelta,
-    decode_answer,
-    read_chunk,
-)
-from gateway.apis.decoder import Decoder
+from gateway.apis.chat.chunks import TEXT_CHUNKS, ChunkChoice, Counts, Delta, ToolCallDelta, read_chunk
+from gateway.apis.decoder import Decoder, decode_answer
 from gateway.apis.sse import DONE
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation import signature
-from gateway.conversation.events import (
-    Annotation,
-    CallFragment,
-    Choice,
-    End,
-    Signature,
-    Text,
-    Thinking,
-)
+from gateway.conversation.events import Annotation, CallFragment, Choice, End, Signature, Text, Thinking
 from gateway.conversation.usage import Usage
-from gateway.errors import BackendErrorResponse, BackendFailed
-from gateway.jsontext import Json
+from gateway.errors import BackendErrorResponse
+from gateway.jsontext import Json, others
 
 _FAILED = re.compile(r"error|abort|cancel|fail|time_?out|insufficient|malformed|unexpected")
 _CUT_OFF = re.compile(r"length|max_(?:output_)?tokens|context_window")
@@ -80,9 +64,10 @@ class ChatDecoder(Decoder):
             (counts := replace(counts)).add_timings(self._timings)
         return counts.read(self._profile.reasoning_counted_apart)
 
+    def _is_whole_answer(self) -> bool:
+        return self.is_done or self.is_finished
+
     def _end_answer(self) -> None:
-        if not self.is_done and not self.is_finished:
-            raise BackendFailed("The back end's answer broke off before its end.")
         self._sign()
         for index in sorted(self._ends) or [0]:
             self._select(index)
@@ -124,7 +109,7 @@ class ChatDecoder(Decoder):
                 return
             self._read_choice(choice)
             delta = fields.get("delta" if choice.delta else "message") or {}
-            extras = Extras(_others(fields, _READ_OF_CHOICE), _others(delta, _READ_OF_DELTA))
+            extras = Extras(others(fields, _READ_OF_CHOICE), others(delta, _READ_OF_DELTA))
             if extras.choice or extras.delta:
                 self._add(Annotation(extras, len(payload), any(map(extras.delta.get, ("audio", "images")))))
 
@@ -235,9 +220,3 @@ class ChatDecoder(Decoder):
 def _failure(message: str) -> BackendErrorResponse:
     """As if the back end had said so, which gets it asked again."""
     return BackendErrorResponse(jsontext.encode({"error": message}))
-
-
-def _others(fields: Json, read: frozenset[str]) -> Json:
-    if fields.keys() <= read:
-        return {}
-    return {name: value for name, value in fields.items() if name not in read and value is not None}

@@ -38,9 +38,7 @@ def _translate(sent: BackendRequest, request: Request) -> None:
     instruction = _add_format(sent, request.output_schema) if request.output_schema else ""
     history.write(request.messages)
     history.add_opening(request.system, instruction)
-    for name in ("temperature", "top_p", "top_k"):
-        if (value := getattr(request, name)) is not None:
-            sent.body[name] = value
+    sent.body |= request.sampling
     if request.tools and (named := tools.offer_functions(request, sent, _as_tool)):
         sent.body["tool_choice"] = {"type": "function", "function": {"name": named}}
     _add_thinking(sent, request)

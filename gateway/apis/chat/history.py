@@ -7,8 +7,8 @@ from msgspec import Raw
 from gateway import jsontext
 from gateway.apis.attachments import Image, Pdf
 from gateway.apis.chat import roles
-from gateway.apis.chat.parts import content_of
-from gateway.apis.content import GAP, Piece, as_user_text
+from gateway.apis.chat.parts import as_part
+from gateway.apis.content import GAP, Piece, as_user_text, content_of
 from gateway.apis.history import History
 from gateway.apis.tools import backend_id
 from gateway.conversation import signature
@@ -27,7 +27,7 @@ class ChatHistory(History):
         self.items[:0] = _system_messages(text, allowed=self._profile.system_messages != "none")
 
     def add_user(self, pieces: Iterable[Piece]) -> None:
-        if content := content_of(pieces):
+        if content := content_of(pieces, as_part):
             self.items.append({"role": "user", "content": content})
 
     def finished(self) -> list[Json]:

@@ -7,9 +7,10 @@ from marshmallow import ValidationError, fields, validate
 from msgspec import Raw
 
 from gateway import jsontext
-from gateway.apis import validation
+from gateway.apis import json_schema, validation
 from gateway.apis.chat.translation import translate
-from gateway.apis.chat.writer import ChatMessageWriter, ChatStreamWriter, error_body
+from gateway.apis.chat.writer import ChatMessageWriter, ChatStreamWriter
+from gateway.apis.openai_errors import error_body
 from gateway.apis.prefix_cache import CachingReader, field_decoder
 from gateway.apis.validation import Count, Flag, Lenient, StopList
 from gateway.cached_list import recall_list
@@ -22,8 +23,6 @@ from gateway.jsontext import Json
 __all__ = ["PATH", "conversation_start", "error_body", "parse", "schemas", "translate", "writer"]
 
 PATH = "/v1/chat/completions"
-
-_ANY_OBJECT = Raw(b'{"type":"object"}')
 
 
 class ChatMessages(fields.Raw):
@@ -124,7 +123,7 @@ def _output_schema(format: Any) -> Raw | None:
         case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
             return Raw(jsontext.encode(schema))
         case {"type": "json_schema" | "json_object"}:
-            return _ANY_OBJECT
+            return json_schema.ANY_OBJECT
     return None
 
 

@@ -1,7 +1,7 @@
 """The OpenAPI schemas of the Chat Completions API."""
 
 from gateway.apis.chat.inbound import ChatSchema
-from gateway.apis.openapi import TEXT, WHOLE, list_of, object_of, of_request, one_of, or_null
+from gateway.apis.openapi import OPENAI_ERROR, TEXT, WHOLE, list_of, object_of, of_request, one_of, or_null
 
 SCHEMAS = {
     "request": of_request(
@@ -21,8 +21,5 @@ SCHEMAS = {
             prompt_tokens_details=object_of(cached_tokens=WHOLE),
         ),
     ),
-    "error": object_of(
-        error=object_of(message=TEXT, type=TEXT, param=or_null(TEXT), code=or_null(TEXT)),
-        request_id=TEXT,
-    ),
+    "error": OPENAI_ERROR,
 }

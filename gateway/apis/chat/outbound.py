@@ -22,8 +22,7 @@ __all__ = [
 ]
 
 
-def decoder(sent: BackendRequest) -> ChatDecoder:
-    return ChatDecoder(sent)
+decoder = ChatDecoder
 
 
 def diagnose(response: BackendErrorResponse, sent: BackendRequest, context: RefusalContext) -> Diagnosis:

@@ -1,15 +1,12 @@
 """The content parts of a chat message."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
-
-from msgspec import Raw
 
 from gateway.apis import attachments
 from gateway.apis.attachments import Image, Pdf
 from gateway.apis.base import BackendRequest
-from gateway.apis.content import Piece, joined
+from gateway.apis.content import Piece
 from gateway.concurrency.fairness import checkpoint
 from gateway.jsontext import Json
 
@@ -17,15 +14,7 @@ _TEXT_PARTS = ("text", "refusal", "thinking")
 _BASE64 = re.compile(r"[A-Za-z0-9+/=\s]{4096}|(?!/)[A-Za-z0-9+/=\s]*\Z")  # a short one could be a path
 
 
-def content_of(pieces: Iterable[Piece]) -> str | Raw | list[Json]:
-    """A message's content: a string where it can be, which every back end takes."""
-    parts = joined(pieces)
-    if len(parts) == 1 and isinstance(parts[0], str | Raw):
-        return parts[0]
-    return [_part(piece) for piece in parts]
-
-
-def _part(piece: Piece) -> Json:
+def as_part(piece: Piece) -> Json:
     if isinstance(piece, Image):
         return {"type": "image_url", "image_url": {"url": piece.url}}
     if isinstance(piece, Pdf):
@@ -55,22 +44,22 @@ def allowed_parts(sent: BackendRequest, content: Any) -> list[Json]:
 def _allowed(sent: BackendRequest, part: Any) -> Json:
     match part:
         case str(text) | {"type": "text", "text": str(text)}:
-            return _part(text)
+            return as_part(text)
         case {"type": str(kind)} if kind in _TEXT_PARTS and isinstance(part.get(kind), str):
             return {"type": kind, kind: part[kind]}
         case {"type": "thinking", "thinking": list(inner)}:  # Mistral's
             return {"type": "thinking", "thinking": allowed_parts(sent, inner)}
         case {"image_url": ({"url": str(url)} | str(url)) as given}:
-            allowed = _part(attachments.image(sent, url))
+            allowed = as_part(attachments.image(sent, url))
             if "image_url" in allowed and isinstance(given, dict) and isinstance(given.get("detail"), str):
                 allowed["image_url"]["detail"] = given["detail"]
             return allowed
         case {"file": {"file_data": str(data)} as file} | ({"file_data": str(data)} as file):
-            return _part(
+            return as_part(
                 attachments.pdf(sent, data.rpartition(",")[2], str(file.get("filename") or "") or None)
             )
         case {"file": _}:
-            return _part(attachments.stored_file(sent, "document"))
+            return as_part(attachments.stored_file(sent, "document"))
         case {"video_url": {"url": str(url)} | str(url)} | {"audio_url": {"url": str(url)} | str(url)}:
             attachments.check_url(url)
             kind = "video_url" if "video_url" in part else "audio_url"
@@ -80,5 +69,5 @@ def _allowed(sent: BackendRequest, part: Any) -> Json:
                 attachments.check_url(data)
             return {"type": "input_audio", "input_audio": {"data": data, "format": format}}
         case {"type": str(kind)}:
-            return _part(attachments.unknown_block(sent, kind))
-    return _part(attachments.unknown_block(sent, "unknown"))
+            return as_part(attachments.unknown_block(sent, kind))
+    return as_part(attachments.unknown_block(sent, "unknown"))

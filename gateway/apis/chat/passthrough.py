@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from gateway import jsontext
+from gateway.apis.attachments import names_media
 from gateway.apis.base import BackendRequest
 from gateway.apis.chat import roles
 from gateway.apis.chat.history import NO_REASONING
@@ -45,8 +46,6 @@ _TEMPLATE_OVERRIDES = ("chat_template", "tokenize")  # vLLM takes these from the
 # Go's servers would take `Model` for `model`, and some others `maxTokens` for `max_tokens`.
 _PLAIN_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
 _PLAIN_FIELDS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id"})
-# Some servers take media from these fields of a message, or find state of the provider's by them.
-_MEDIA_FIELDS = ("image", "audio", "video", "file", "attachment", "media", "document", "url", "path")
 
 
 def fill(sent: BackendRequest, request: Request, original: Json) -> None:
@@ -135,7 +134,7 @@ def _message(sent: BackendRequest, message: Json) -> Json:
     kept = {}
     for name, value in message.items():
         checkpoint()
-        if not any(word in name.lower() for word in _MEDIA_FIELDS):
+        if not names_media(name):
             kept[name] = value
         elif name == "images" and isinstance(value, list):  # OpenRouter's, in an assistant's message
             kept[name] = [part for part in allowed_parts(sent, value) if "image_url" in part]

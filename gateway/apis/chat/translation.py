@@ -15,7 +15,7 @@ from gateway.apis.validation import Count, Lenient, Number
 from gateway.cached_list import derived, resume
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import NO_TURNS, Block, Message, Source, SystemAndTurns, Tool, TurnBlock
-from gateway.conversation.request import Request
+from gateway.conversation.request import Request, sampling_of
 from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
 
@@ -54,9 +54,7 @@ def translate(request: Request) -> Request:
         messages=derived(messages, turns, len(settled[1])),
         system=system,
         tools=_allowed_tools(request, original.get("tool_choice")),
-        temperature=sampling.get("temperature"),
-        top_p=sampling.get("top_p"),
-        top_k=sampling.get("top_k"),
+        sampling=sampling_of(sampling),
         left_out=frozenset(left_out),
         original=None,
     )

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from gateway import jsontext
+from gateway.apis.openai_errors import error_body
 from gateway.conversation.events import Annotation, Arguments, Choice, End, Event, Text, Thinking, ToolCall
 from gateway.conversation.usage import Usage
 from gateway.errors import GatewayError
@@ -18,11 +19,6 @@ _FINISH_REASONS = {
     "refusal": "content_filter",
     "tool_use": "tool_calls",
 }
-
-
-def error_body(error: GatewayError, generation_id: str) -> Json:
-    details = {"message": error.message, "type": error.type, "param": None, "code": error.code}
-    return {"error": details, "request_id": generation_id}
 
 
 def _usage(usage: Usage) -> Json:

@@ -7,11 +7,11 @@ from msgspec import Raw
 
 from gateway import jsontext
 from gateway.apis import validation
+from gateway.apis.backend_counts import ask, count_in, prompt_of
 from gateway.apis.base import BackendRequest, Fetch
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation import estimate
 from gateway.conversation.estimate import PromptPiece, json_piece
-from gateway.errors import BackendErrorResponse
 from gateway.jsontext import Json
 
 # Sealed text is base64, and the model reads what is inside.
@@ -80,10 +80,4 @@ def _content(value: Any) -> Iterator[PromptPiece]:
 
 
 def count_tokens(fetch: Fetch, sent: BackendRequest, mask: Callable[[Json], Json]) -> int | None:
-    payload = jsontext.encode(mask({name: sent.body[name] for name in _COUNTED_FIELDS if name in sent.body}))
-    try:
-        counted = jsontext.decode(fetch("messages/count_tokens", payload, sent.headers), jsontext.ANY)
-    except (BackendErrorResponse, jsontext.BadJson):  # not every server that has the API can count
-        return None
-    tokens = counted.get("input_tokens") if isinstance(counted, dict) else None
-    return tokens if isinstance(tokens, int) and tokens > 0 else None
+    return count_in(ask(fetch, "messages/count_tokens", prompt_of(sent, _COUNTED_FIELDS, mask), sent.headers))

@@ -12,26 +12,18 @@ from msgspec.structs import replace
 
 from gateway import jsontext
 from gateway.apis.base import BackendRequest
-from gateway.apis.decoder import Decoder
+from gateway.apis.decoder import NOT_AN_ANSWER, Decoder, decode_answer
 from gateway.apis.messages import signatures
 from gateway.apis.messages.counting import SEALED_CHARACTERS_PER_TOKEN
 from gateway.apis.messages.usage import billed
 from gateway.apis.sse import DONE, is_keep_alive
 from gateway.apis.text_events import TextEvents
 from gateway.concurrency.fairness import checkpoint
-from gateway.conversation.events import (
-    Annotation,
-    BlockStart,
-    CallFragment,
-    End,
-    Signature,
-    Thinking,
-)
+from gateway.conversation.events import Annotation, BlockStart, CallFragment, End, Signature, Thinking
 from gateway.conversation.usage import Usage
 from gateway.errors import BackendErrorResponse, BackendFailed
-from gateway.jsontext import Json
+from gateway.jsontext import Json, without
 
-_NOT_A_MESSAGE = "The back end sent something that is not a message."
 _CONTENT_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -98,17 +90,13 @@ class MessageDecoder(Decoder):
         return self._owes_usage or (is_thinking and self._sent.options.backend.profile.reasoning_hidden)
 
     def _end_answer(self) -> None:
-        if not self._end:
-            raise BackendFailed("The back end's answer broke off before its end.")
+        assert self._end
         self._close()
         self._add(self._end)
 
     def _read_payload(self, payload: bytes) -> None:
         if payload != DONE and not is_keep_alive(payload):
-            try:
-                self._read_event(jsontext.decode(payload, jsontext.ANY), payload)
-            except jsontext.BadJson:
-                raise BackendFailed(_NOT_A_MESSAGE) from None
+            self._read_event(decode_answer(payload, jsontext.ANY), payload)
 
     def _read_event(self, event: Any, payload: bytes) -> None:
         checkpoint()
@@ -116,7 +104,7 @@ class MessageDecoder(Decoder):
             case {"type": "content_block_delta", "delta": {"type": str()} as delta}:
                 self._read_delta(event, delta, len(payload))
             case {"type": "content_block_start", "content_block": {"type": str()} as block}:
-                self._open(event.get("index"), block, _others(event, "type", "index", "content_block"))
+                self._open(event.get("index"), block, without(event, "type", "index", "content_block"))
             case {"type": "content_block_stop"}:
                 if self._block and self._block.index == event.get("index"):
                     self._close(event)
@@ -140,16 +128,16 @@ class MessageDecoder(Decoder):
                 self._read_message(event, blocks)
             case {"type": str(kind)} if kind.isprintable() and not self.is_whole:
                 if kind.startswith("content_block_") and kind[14:] in ("start", "delta"):
-                    raise BackendFailed(_NOT_A_MESSAGE)
+                    raise BackendFailed(NOT_AN_ANSWER)
                 if kind not in ("message_start", "message_delta"):
                     self._announce()
                     self._annotate(event, len(payload))
             case _:
-                raise BackendFailed(_NOT_A_MESSAGE)
+                raise BackendFailed(NOT_AN_ANSWER)
 
     def _read_message(self, message: Json, blocks: list[Any]) -> None:
         self._count(message.get("usage"))
-        self._annotate({"type": "message_start", "message": _others(message, "content")})
+        self._annotate({"type": "message_start", "message": without(message, "content")})
         for index, block in enumerate(blocks):
             self._read_event({"type": "content_block_start", "index": index, "content_block": block}, b"")
         self._close()
@@ -176,7 +164,7 @@ class MessageDecoder(Decoder):
         self._block = block = _OpenBlock(index, fields, extras)
         kind = fields["type"]
         if kind == "tool_use":
-            others = _others(fields, "type", "id", "name", "input")
+            others = without(fields, "type", "id", "name", "input")
             native = (others, extras, block.events) if self._passes_through else None
             id, name = str(fields.get("id") or ""), str(fields.get("name") or "")
             self._add(CallFragment(_whole_number(index), id, name, native=native))
@@ -209,7 +197,7 @@ class MessageDecoder(Decoder):
         name = _CONTENT_FIELDS.get(delta["type"])
         if name and isinstance(text := delta.get(name), str):
             self._add_content(name, text, event.get("index"))
-            if len(event) <= 3 and not any(_others(delta, "type", name).values()):
+            if len(event) <= 3 and not any(without(delta, "type", name).values()):
                 return
             event["delta"] = delta | {name: ""}
         self._announce()
@@ -243,7 +231,7 @@ class MessageDecoder(Decoder):
     def _close(self, event: Json | None = None) -> None:
         if not (block := self._block):
             return
-        kind, extras = block.fields["type"], _others(event or {}, "type", "index")
+        kind, extras = block.fields["type"], without(event or {}, "type", "index")
         if kind != "text" or extras:
             self._announce()
         self._block = self._read_texts = None
@@ -287,7 +275,3 @@ def _hidden_tokens(sealed: str, shown: str) -> int:
 
 def _whole_number(index: Any) -> int | None:
     return index if isinstance(index, int) else None
-
-
-def _others(fields: Json, *read: str) -> Json:
-    return {name: value for name, value in fields.items() if name not in read}

@@ -10,12 +10,9 @@ from gateway.apis.messages import signatures
 from gateway.apis.messages.passed_turns import SERVER_BLOCKS_REFUSED
 from gateway.apis.refusals import diagnosis, error_body
 from gateway.apis.refusals.diagnosis import Diagnosis, RefusalContext
+from gateway.apis.refusals.refusal import wording
+from gateway.conversation.request import SAMPLING
 from gateway.errors import BackendErrorResponse, Overloaded, PromptTooLong
-
-
-def _words(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.IGNORECASE | re.ASCII)
-
 
 _STATUSES = {  # of an error that comes as an event
     "invalid_request_error": 400,
@@ -27,15 +24,15 @@ _STATUSES = {  # of an error that comes as an event
     "rate_limit_error": 429,
     "overloaded_error": 529,
 }
-_NO_FUNDS = _words(r"^your credit balance is too low|^you have reached your .{0,40}usage limits")
-_NO_ROOM = _words(r"exceed context limit: (\d{1,9}) \+ \d{1,9} > (\d{1,9})")
-_BAD_THOUGHT = _words(r"signature|thinking`? blocks?|expected `?thinking|redacted_thinking")
-_BAD_RESULT = _words(r"encrypted_(?:content|index)|server_tool_use|srvtoolu_")
-_NOT_TAKEN = _words(
+_NO_FUNDS = wording(r"^your credit balance is too low|^you have reached your .{0,40}usage limits")
+_NO_ROOM = wording(r"exceed context limit: (\d{1,9}) \+ \d{1,9} > (\d{1,9})")
+_BAD_THOUGHT = wording(r"signature|thinking`? blocks?|expected `?thinking|redacted_thinking")
+_BAD_RESULT = wording(r"encrypted_(?:content|index)|server_tool_use|srvtoolu_")
+_NOT_TAKEN = wording(
     r"(?:not|n't) (?:yet |currently )?(?:support|permitted|allowed|available)|unsupported|deprecated"
     r"|does not match any of the expected|input should be|unexpected"
 )
-_SYSTEM_TURN = _words(r"role\W{1,4}system|system\W{0,2} (?:role|message)|messages\.\d+\.role")
+_SYSTEM_TURN = wording(r"role\W{1,4}system|system\W{0,2} (?:role|message)|messages\.\d+\.role")
 
 
 def diagnose(response: BackendErrorResponse, sent: BackendRequest, context: RefusalContext) -> Diagnosis:
@@ -72,7 +69,7 @@ def _remedies(said: str, sent: BackendRequest) -> Iterator[tuple[str, bool]]:
         yield SERVER_BLOCKS_REFUSED, False
     if _SYSTEM_TURN.search(said) and sent.passes_through:
         yield "system_role", False
-    for name in ("temperature", "top_p", "top_k"):
+    for name in SAMPLING:
         if name in body and re.search(rf"{name}`? is deprecated", said):
             yield name, True
     kind = value_at(body, "thinking.type")

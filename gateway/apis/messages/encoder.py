@@ -16,7 +16,7 @@ from gateway.apis.messages.tool_definitions import definition
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import text_of
 from gateway.conversation.request import Request, ToolChoice
-from gateway.jsontext import Json
+from gateway.jsontext import Json, without
 
 
 def encode(request: Request, options: EncodeOptions) -> BackendRequest:
@@ -87,7 +87,7 @@ def _add_tools(sent: BackendRequest, request: Request) -> None:
         return
     defined = tools.definitions(request, offered, sent.options.backend.profile, definition)
     if "strict_tools" in sent.options.unsupported and any("strict" in tool for tool in defined):
-        defined = [{name: value for name, value in tool.items() if name != "strict"} for tool in defined]
+        defined = [without(tool, "strict") for tool in defined]
         sent.left_out.add("strict")
     sent.body["tools"] = defined
     if (choice := request.tool_choice or ToolChoice()) != ToolChoice():
@@ -115,14 +115,11 @@ def _expect_echo(sent: BackendRequest, request: Request) -> None:
     if last.role == "assistant" and (
         echoed == "always" or (echoed == "unstreamed" and "stream" not in sent.body)
     ):
-        texts = [last.content] if isinstance(last.content, str) else [block.text for block in last.content]
-        sent.echoed_prefill = "".join(filter(None, texts))
+        sent.echoed_prefill = "".join(block.text or "" for block in last.blocks())
 
 
 def _add_sampling(sent: BackendRequest, request: Request) -> None:
-    for name in ("temperature", "top_p", "top_k"):
-        if (value := getattr(request, name)) is not None:
-            sent.body[name] = value
+    sent.body |= request.sampling
     if 1 < sent.body.get("temperature", 0) <= 2:  # the other APIs go up to 2
         sent.body["temperature"] = 1
         sent.left_out.add("temperature")

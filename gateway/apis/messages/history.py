@@ -1,7 +1,7 @@
 """The middle form's turns as the Messages API wants them."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from msgspec import Raw
 
@@ -36,7 +36,7 @@ class MessagesHistory(History):
                 if text := jsontext.join(self.content.system_texts(turn.content), GAP):
                     others.append(text_block(as_user_text(text)))
                 continue
-            others += blocks_of(self._keep_results(_blocks_in(turn)))
+            others += blocks_of(self._keep_results(turn.blocks()))
         pairs, strays = self._take_results()
         blocks = [self._result(result, call_id) for call_id, result in pairs] + blocks_of(strays)
         self.add("user", blocks + others)
@@ -52,7 +52,7 @@ class MessagesHistory(History):
     def _add_assistant(self, turns: Iterable[Message]) -> None:
         blocks: list[Json] = []
         calls: list[Json] = []  # nothing may stand between a call and its result
-        for block in itertools.chain.from_iterable(map(_blocks_in, turns)):
+        for block in itertools.chain.from_iterable(map(Message.blocks, turns)):
             checkpoint()
             if block.type == "tool_use":
                 calls.append(self._call(block))
@@ -75,7 +75,3 @@ class MessagesHistory(History):
         self._calls.append((id, call_id := new_id(self._sent, id)))
         arguments = call.input if present(call.input) else Raw(b"{}")
         return {"type": "tool_use", "id": call_id, "name": backend_name(call.name or ""), "input": arguments}
-
-
-def _blocks_in(turn: Message) -> Sequence[Block]:
-    return [Block("text", turn.content)] if isinstance(turn.content, str) else turn.content

@@ -16,7 +16,7 @@ from gateway.apis.messages.writer import MessageStreamWriter, MessageWriter, err
 from gateway.apis.prefix_cache import CachingReader, field_decoder
 from gateway.apis.validation import Count, Flag, Lenient, Prechecked, StopList
 from gateway.conversation.blocks import Block, Message, Tool, is_object
-from gateway.conversation.request import Original, Request, ToolChoice
+from gateway.conversation.request import SAMPLING, Original, Request, ToolChoice, sampling_of
 from gateway.jsontext import Json
 
 __all__ = ["PATH", "conversation_start", "error_body", "parse", "schemas", "translate", "writer"]
@@ -108,7 +108,8 @@ def parse(body: bytes, headers: Mapping[str, str], cache: CachingReader | None =
         del checked["max_tokens"]
     return Request(
         "messages",
-        **checked,
+        sampling=sampling_of(checked),
+        **jsontext.without(checked, *SAMPLING),
         effort=str(config.effort)[:64] if config.effort else None,
         output_schema=format.schema.copy() if format else None,
         caches_all=bool(given.get("cache_control")),
@@ -132,8 +133,7 @@ def _person(user_id: str) -> str:
 
 
 def conversation_start(request: Request) -> tuple[bytes, bool]:
-    first = request.messages[0].content
-    texts = [first] if isinstance(first, str) else [block.text or "" for block in first]
+    texts = [block.text or "" for block in request.messages[0].blocks()]
     return jsontext.encode(texts), not any(turn.role == "assistant" for turn in request.messages)
 
 

@@ -60,9 +60,5 @@ SCHEMAS = _structs | {
             output_tokens=WHOLE,
         ),
     ),
-    "error": object_of(
-        type=one_of("error"),
-        error=object_of(type=TEXT, message=TEXT),
-        request_id=TEXT,
-    ),
+    "error": object_of(type=one_of("error"), error=object_of(type=TEXT, message=TEXT), request_id=TEXT),
 }

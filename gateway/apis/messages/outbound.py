@@ -22,8 +22,7 @@ __all__ = [
 ]
 
 
-def decoder(sent: BackendRequest) -> MessageDecoder:
-    return MessageDecoder(sent)
+decoder = MessageDecoder
 
 
 def bound_searches(sent: BackendRequest) -> int:

@@ -4,7 +4,7 @@ from gateway.apis.base import BackendRequest
 from gateway.config import Backend
 from gateway.conversation import signature
 from gateway.conversation.signature import OpaqueState
-from gateway.jsontext import Json
+from gateway.jsontext import Json, without
 
 REFUSED = "thinking_blocks"  # in `EncodeOptions.unsupported`, once the back end has refused one
 
@@ -21,7 +21,7 @@ def for_client(sent: BackendRequest, block: Json) -> str:
         return signature.BLANK
     # Other APIs' clients need not return the text, and masking may not turn it into what was signed.
     if thought and sent.passes_through and not options.is_maskable(thought):
-        block, thought = {name: each for name, each in block.items() if name != "thinking"}, None
+        block, thought = without(block, "thinking"), None
     if value and not thought and sent.passes_through and backend.bare_signer == backend.name:
         return str(value)
     return signature.sign(OpaqueState(_issuer(backend), [block]))

@@ -7,7 +7,8 @@ from gateway.apis import effort
 from gateway.apis.adjustments import opened, value_at
 from gateway.apis.base import BackendRequest
 from gateway.concurrency.fairness import checkpoint
-from gateway.conversation.request import Request
+from gateway.conversation.request import SAMPLING, Request
+from gateway.jsontext import without
 
 _LEAST_BUDGET = 1024
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16_384, "xhigh": 24_576, "max": 32_000}
@@ -49,12 +50,9 @@ def fit(sent: BackendRequest, request: Request) -> None:
         _leave_out(sent)
         return
     if is_ours:
-        body["thinking"] = {name: value for name, value in asked.items() if name != "budget_tokens"}
-        body["thinking"]["type"] = kind
+        body["thinking"] = without(asked, "budget_tokens") | {"type": kind}
         if kind in _OTHER_KIND:
-            sent.left_out.update(
-                name for name in ("temperature", "top_p", "top_k") if body.pop(name, None) is not None
-            )
+            sent.left_out.update(name for name in SAMPLING if body.pop(name, None) is not None)
     if kind == "enabled" and (is_ours or body["max_tokens"] != request.max_tokens):
         if (cap := body["max_tokens"]) <= _LEAST_BUDGET:
             _leave_out(sent)

@@ -8,8 +8,6 @@ from gateway.config import Profile
 from gateway.conversation.blocks import Tool
 from gateway.jsontext import Json
 
-_COMBINERS = ("allOf", "anyOf", "oneOf")
-
 
 def definition(name: str, tool: Tool, profile: Profile) -> Json:
     function = tools.as_function(name, tool, profile)
@@ -23,16 +21,6 @@ def definition(name: str, tool: Tool, profile: Profile) -> Json:
 def _as_object(schema: Raw) -> Raw:
     """The API wants `type: object` at the top, and no choice of schemas there."""
     fields = json_schema.parsed(schema)
-    if fields.get("type") == "object" and fields.keys().isdisjoint(_COMBINERS):
+    if fields.get("type") == "object" and not json_schema.has_choice(fields):
         return schema
-    branches = [
-        branch
-        for name in _COMBINERS
-        if isinstance(listed := fields.pop(name, None), list)
-        for branch in listed
-    ]
-    properties: Json = {}
-    for branch in (*branches, fields):
-        if isinstance(branch, dict) and isinstance(branch.get("properties"), dict):
-            properties |= branch["properties"]
-    return Raw(jsontext.encode(fields | {"type": "object", "properties": properties}))
+    return Raw(jsontext.encode(json_schema.as_one_object(fields)))

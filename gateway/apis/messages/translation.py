@@ -42,6 +42,7 @@ _REFUSED = {
     "resumption.token": "this gateway stores no turns to resume. Send the whole history.",
     "compaction": "this model's back end cannot compact. Ask the model for a summary instead.",
 }
+_NO_DIRECTIVES: frozenset[int] = frozenset()
 _TOOL_CHANGES = ("tool_addition", "tool_removal")
 
 
@@ -87,7 +88,7 @@ def translate(request: Request) -> Request:
     def found(before: frozenset[int], start: int, end: int) -> frozenset[int]:
         return before.union(_directives(turns[start:end], start))
 
-    if directives := found(*resume(turns, "directives", frozenset[int](), found), len(turns)):
+    if directives := found(*resume(turns, "directives", _NO_DIRECTIVES, found), len(turns)):
         _follow(directives, request)
     return request
 
@@ -116,7 +117,7 @@ def _follow(directives: frozenset[int], request: Request) -> None:
         if at not in directives:
             turns.append(turn)
             continue
-        blocks = [TurnBlock("text", turn.content)] if isinstance(turn.content, str) else turn.content
+        blocks = turn.blocks()
         if turn.role == "system":
             request.effort = (turn.output_config and turn.output_config.effort) or request.effort
             kept = [block for block in blocks if not tools.follow(block)]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec import Raw
 
 from gateway import jsontext
+from gateway.apis.sse import named_event
 from gateway.conversation import signature
 from gateway.conversation.events import (
     Annotation,
@@ -20,7 +21,7 @@ from gateway.conversation.events import (
 )
 from gateway.conversation.usage import Usage
 from gateway.errors import GatewayError
-from gateway.jsontext import Json, encode
+from gateway.jsontext import Json, encode, without
 
 _DELTA_TYPES = {
     "text": b"text_delta",
@@ -44,10 +45,6 @@ def error_body(error: GatewayError, generation_id: str) -> Json:
     }
 
 
-def _event(data: Json) -> bytes:
-    return b"event: %b\ndata: %b\n\n" % (data["type"].encode(), encode(data))
-
-
 def _usage(usage: Usage) -> Json:
     searches = {"web_search_requests": usage.searches, "web_fetch_requests": 0}
     thinking = {"output_tokens_details": {"thinking_tokens": usage.reasoning_tokens}}
@@ -63,7 +60,7 @@ def _usage(usage: Usage) -> Json:
 class _BlockWriter(ABC):
     """One block is open at a time, and none opens before it has content."""
 
-    ping = _event({"type": "ping"})
+    ping = named_event({"type": "ping"})
 
     def __init__(self, generation_id: str, model: str) -> None:
         self._generation_id, self._model = generation_id, model
@@ -84,7 +81,7 @@ class _BlockWriter(ABC):
         message = self._message(Usage())
         if isinstance(counts := start.get("message", {}).get("usage"), dict):
             message["usage"] |= counts
-        return _event(start | {"type": "message_start", "message": message})
+        return named_event(start | {"type": "message_start", "message": message})
 
     def write(self, events: Sequence[Event]) -> bytes:
         for event in events:
@@ -112,7 +109,7 @@ class _BlockWriter(ABC):
         return self._take()
 
     def fail(self, error: GatewayError) -> bytes:
-        return _event(error_body(error, self._generation_id))
+        return named_event(error_body(error, self._generation_id))
 
     def _message(self, usage: Usage) -> Json:
         return dict(self._native.get("message_start", {}).get("message", {})) | {
@@ -223,7 +220,7 @@ class MessageStreamWriter(_BlockWriter):
     def finish(self, usage: Usage) -> bytes:
         delta = {"type": "message_delta", "delta": self._stop_fields(), "usage": self._final_usage(usage)}
         stop = self._native.get("message_stop", {"type": "message_stop"})
-        return _event(self._native.get("message_delta", {}) | delta) + _event(stop)
+        return named_event(self._native.get("message_delta", {}) | delta) + named_event(stop)
 
     def _take(self) -> bytes:
         taken = b"".join(self._events)
@@ -240,7 +237,7 @@ class MessageStreamWriter(_BlockWriter):
         self._add_event(event | {"index": self._index})
 
     def _add_event(self, event: Json) -> None:
-        self._events.append(_event(event))
+        self._events.append(named_event(event))
 
     def _add(self, field: str, text: str) -> None:
         self._events.append(_DELTAS[field] % (self._index, encode(text)))
@@ -259,7 +256,7 @@ class MessageWriter(_BlockWriter):
 
     def finish(self, usage: Usage) -> bytes:
         closing = self._native.get("message_delta", {})
-        message = {name: value for name, value in closing.items() if name != "delta"} | self._message(usage)
+        message = without(closing, "delta") | self._message(usage)
         return encode(
             message | self._stop_fields() | {"content": self._content, "usage": self._final_usage(usage)}
         )

@@ -32,9 +32,7 @@ def read(body: bytes) -> ErrorBody:
         words = _find(jsontext.decode(body, jsontext.ANY), {})
     except (jsontext.BadJson, RecursionError):
         text = body[:_LONGEST].decode(errors="replace")
-        words = ErrorBody(
-            "" if text.lstrip().startswith("<") else text, {}
-        )  # a proxy's HTML page says nothing
+        words = ErrorBody("" if text.lstrip().startswith("<") else text, {})  # a proxy's HTML says nothing
     # llama.cpp quotes its template's source before what the template has to say.
     message = words.message[max(words.message.rfind("Jinja Exception: "), 0) :]
     return ErrorBody(message.strip()[:_LONGEST], words.details)

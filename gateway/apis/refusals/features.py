@@ -1,4 +1,4 @@
-"""Recognises a complaint about the conversation's form or its media, rather than about one field."""
+"""Recognises the refusal of the conversation's form or its media, rather than of one field."""
 
 from gateway.apis.refusals.refusal import Refusal, Remedy, wording
 
@@ -93,6 +93,6 @@ def examine_roles(refusal: Refusal) -> Remedy | None:
     messages = refusal.body.get("messages") or refusal.body.get("input")
     if isinstance(messages, list) and _DEVELOPER.search(refusal.message):
         roles = (message.get("role") for message in messages if isinstance(message, dict))
-        if "developer" in roles:  # `system` means the same, so a wrong lesson would cost nothing
+        if "developer" in roles:  # `system` means the same, so a wrong guess would cost nothing
             return Remedy(frozenset(["developer_role"]), in_general=True)
     return None

@@ -104,13 +104,13 @@ def _settings(refusal: Refusal, named: list[str], backend: Backend) -> Remedy | 
     return refusal.remedy(*without, because=None if sometimes else _phrase(text, path, found))
 
 
-def _phrase(text: str, path: str, complaint: re.Match[str]) -> str | None:
-    """From the field's name to the complaint about it. None if that is about something inside the field."""
+def _phrase(text: str, path: str, reason: re.Match[str]) -> str | None:
+    """From the field's name to the words that refuse it. None if that is about something inside the field."""
     name = path.rpartition(".")[2]
     if re.search(rf"{re.escape(name)}[.\[]\w", text):
         return None
-    at = text.find(name) if name in text else complaint.start()
-    return text[min(at, complaint.start()) : max(at + len(name), complaint.end())]
+    at = text.find(name) if name in text else reason.start()
+    return text[min(at, reason.start()) : max(at + len(name), reason.end())]
 
 
 def _spelt(refusal: Refusal, path: str, backend: Backend, *, is_value: bool) -> str:

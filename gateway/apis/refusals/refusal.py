@@ -1,4 +1,4 @@
-"""A back end's complaint, beside the body that it is about."""
+"""A back end's refusal, beside the body that it is about."""
 
 import re
 from collections.abc import Mapping

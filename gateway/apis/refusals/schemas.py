@@ -1,4 +1,4 @@
-"""Recognises a complaint about a JSON Schema, and the keyword that it is about."""
+"""Recognises the refusal of a JSON Schema, and the keyword that it is about."""
 
 import re
 

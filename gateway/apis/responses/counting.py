@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from gateway import jsontext
+from gateway.apis.backend_counts import ask, count_in, prompt_of
 from gateway.apis.base import BackendRequest, Fetch
 from gateway.apis.responses import reasoning
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation import estimate
 from gateway.conversation.estimate import PromptPiece, json_piece
-from gateway.errors import BackendErrorResponse
 from gateway.jsontext import Json
 
 _PROMPT_FIELDS = ("model", "input", "instructions", "tools", "tool_choice", "text", "reasoning")
@@ -57,10 +56,4 @@ def _field(name: str, value: Any, holder: object) -> Iterator[PromptPiece]:
 
 
 def count_tokens(fetch: Fetch, sent: BackendRequest, mask: Callable[[Json], Json]) -> int | None:
-    payload = jsontext.encode(mask({name: sent.body[name] for name in _PROMPT_FIELDS if name in sent.body}))
-    try:
-        answer = jsontext.decode(fetch("responses/input_tokens", payload), jsontext.ANY)
-    except (BackendErrorResponse, jsontext.BadJson):  # few servers have this path
-        return None
-    count = answer.get("input_tokens") if isinstance(answer, dict) else None
-    return count if isinstance(count, int) else None
+    return count_in(ask(fetch, "responses/input_tokens", prompt_of(sent, _PROMPT_FIELDS, mask)))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gateway import jsontext
 from gateway.apis.base import BackendRequest
-from gateway.apis.decoder import Decoder
+from gateway.apis.decoder import Decoder, decode_answer
 from gateway.apis.responses import reasoning, wire
 from gateway.apis.responses.natives import ItemEnd, OtherEvent, OtherItem, PartStart
 from gateway.apis.responses.output import CALL_TEXTS, PARTS
@@ -18,18 +18,10 @@ from gateway.apis.responses.wire import OutputItem, OutputPart, StreamEvent
 from gateway.apis.sse import DONE, is_keep_alive
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import present
-from gateway.conversation.events import (
-    Annotation,
-    BlockStart,
-    CallFragment,
-    End,
-    Signature,
-    Text,
-    Thinking,
-)
+from gateway.conversation.events import Annotation, BlockStart, CallFragment, End, Signature, Text, Thinking
 from gateway.conversation.usage import Usage
 from gateway.errors import BackendFailed
-from gateway.jsontext import Json
+from gateway.jsontext import Json, others
 
 _TEXT_DELTAS = {f"response.{kind.text_event}.delta": type for type, kind in PARTS.items()}
 _CALL_DELTAS = {f"response.{event}.delta": type for type, (_, event) in CALL_TEXTS.items()}
@@ -96,8 +88,6 @@ class ResponsesDecoder(Decoder):
         return replace(self._counts, searches=self._searches) if self._searches else self._counts
 
     def _end_answer(self) -> None:
-        if not self.is_finished:
-            raise BackendFailed("The back end's answer broke off before its end.")
         self._add(self._end)
 
     def _read_payload(self, payload: bytes) -> None:
@@ -107,7 +97,7 @@ class ResponsesDecoder(Decoder):
         elif self.is_whole:
             self._read_response(payload, None)
         elif payload[:1] == b"{" or not is_keep_alive(payload):
-            event = wire.decode(payload, wire.EVENT)
+            event = decode_answer(payload, wire.EVENT)
             if (kind := _TEXT_DELTAS.get(event.type)) and isinstance(event.delta, str):
                 item = self._item_of(event, "reasoning" if kind in _THOUGHTS else "message")
                 self._add_text(item, kind, event.summary_index or event.content_index, event.delta)
@@ -126,7 +116,7 @@ class ResponsesDecoder(Decoder):
         elif status := _LAST_EVENTS.get(event.type):
             self._read_response(event.response or b"{}", status)
         elif event.error or event.type == "error":
-            raise wire.failure(event.error or wire.decode(payload, jsontext.ANY))
+            raise wire.failure(event.error or decode_answer(payload, jsontext.ANY))
         elif self._passes_through and event.type and event.type.isprintable():
             self._pass_event(event, payload)
 
@@ -134,11 +124,11 @@ class ResponsesDecoder(Decoder):
         if self._options.backend.mask and event.type.endswith((".delta", ".done")):
             return  # its text may hold placeholders; the finished item has the same text, restored
         item = self._find(event.output_index, event.item_id)
-        other = OtherEvent(item.key if item else None, wire.decode(payload, jsontext.ANY))
+        other = OtherEvent(item.key if item else None, decode_answer(payload, jsontext.ANY))
         self._add(Annotation(other, len(payload)))
 
     def _read_response(self, payload: bytes | Raw, status: str | None) -> None:
-        response = wire.decode(payload, wire.RESPONSE)
+        response = decode_answer(payload, wire.RESPONSE)
         if response.usage:
             self._counts = response.usage.read()
         statuses = {status, response.status} - {None}
@@ -158,7 +148,7 @@ class ResponsesDecoder(Decoder):
             details = response.incomplete_details or {"reason": "max_output_tokens"}
             self._end.reason = "refusal" if details.get("reason") == "content_filter" else "max_tokens"
         if self._passes_through:
-            self._end.native = _others(payload, _NOT_PASSED) | {"incomplete_details": details}
+            self._end.native = _parsed_others(payload, _NOT_PASSED) | {"incomplete_details": details}
         self.is_done = self._has_response = True
 
     def _find(self, index: int | None, id: str | None) -> _Progress | None:
@@ -183,9 +173,9 @@ class ResponsesDecoder(Decoder):
         return item
 
     def _read_item(self, raw: Raw, index: int | None, *, is_done: bool) -> None:
-        given = wire.decode(raw, wire.ITEM)
+        given = decode_answer(raw, wire.ITEM)
         is_known = given.type in ("message", "reasoning", *CALL_TEXTS)
-        fields = _others(raw, _CONTENT) if self._passes_through and is_known else {}
+        fields = _parsed_others(raw, _CONTENT) if self._passes_through and is_known else {}
         place = given.id or given.call_id
         item = self._find(index, place) if is_done else None
         if item is None or item.type != given.type:
@@ -202,7 +192,7 @@ class ResponsesDecoder(Decoder):
             if self._passes_through:
                 block = {
                     "type": "responses:item",
-                    "item": {"type": given.type} | wire.decode(raw, jsontext.ANY),
+                    "item": {"type": given.type} | decode_answer(raw, jsontext.ANY),
                 }
                 self._add(BlockStart(block, OtherItem(item.key, is_done)))
                 self._part = None
@@ -238,13 +228,11 @@ class ResponsesDecoder(Decoder):
                 self._add_text(item, kind, at, text[streamed:])  # what no delta has brought
                 streamed = max(streamed - len(text), 0)
         if self._passes_through:
-            content = _others(raw, ()).get("content")
+            content = _parsed_others(raw, ()).get("content")
             parts_fields = [
-                _without(part, ("type", "text", "refusal"))
-                for part in content or ()
-                if isinstance(part, dict)
+                others(part, ("type", "text", "refusal")) for part in content or () if isinstance(part, dict)
             ]
-            self._add(Annotation(ItemEnd(item.key, _without(fields, ("id",)), parts_fields), len(raw)))
+            self._add(Annotation(ItemEnd(item.key, others(fields, ("id",)), parts_fields), len(raw)))
         if item.type == "reasoning" and given.encrypted_content:
             self._sign(item, given.id, given.encrypted_content)
         elif self._part and self._part[0] is item:
@@ -299,9 +287,5 @@ class ResponsesDecoder(Decoder):
         self._part, self._text_type = (item, kind, index), Thinking if is_thought else Text
 
 
-def _others(payload: bytes | Raw, known: Collection[str]) -> Json:
-    return _without(wire.decode(payload, jsontext.ANY), known)
-
-
-def _without(fields: Json, names: Collection[str]) -> Json:
-    return {name: value for name, value in fields.items() if name not in names and value is not None}
+def _parsed_others(payload: bytes | Raw, known: Collection[str]) -> Json:
+    return others(decode_answer(payload, jsontext.ANY), known)

@@ -13,7 +13,7 @@ from gateway.apis.responses.translation import translate
 from gateway.config import Profile
 from gateway.conversation.blocks import Tool
 from gateway.conversation.request import Request
-from gateway.jsontext import Json
+from gateway.jsontext import Json, without
 
 OTHER_TOOLS = "tool_types"  # as in EncodeOptions.unsupported: all but plain functions
 
@@ -56,11 +56,9 @@ def _translate(sent: BackendRequest, request: Request) -> None:
         and history.items
         and history.items[-1].get("role") == "assistant"
     ):
-        history.items[-1] = {name: value for name, value in history.items[-1].items() if name != "phase"}
+        history.items[-1] = without(history.items[-1], "phase")
         history.add_message("user", [CONTINUE])
-    for name in ("temperature", "top_p", "top_k"):
-        if (value := getattr(request, name)) is not None:
-            body[name] = value
+    body |= request.sampling
     if request.tools and (named := tools.offer_functions(request, sent, _as_tool)):
         body["tool_choice"] = {"type": "function", "name": named}
     _add_reasoning(sent, request)

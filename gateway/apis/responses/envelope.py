@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from msgspec import Raw
 
+from gateway.apis.openai_errors import code_of
 from gateway.conversation.events import End
 from gateway.conversation.usage import Usage
 from gateway.errors import GatewayError
@@ -22,13 +23,6 @@ _INCOMPLETE = {
     "refusal": "content_filter",
     "pause_turn": "max_messages",
 }
-_CODES = {401: "invalid_api_key", 402: "insufficient_quota", 429: "rate_limit_exceeded"}
-
-
-def error_body(error: GatewayError, generation_id: str) -> Json:
-    code = error.code or _CODES.get(error.status)
-    details = {"message": error.message, "type": error.type, "param": None, "code": code}
-    return {"error": details, "request_id": generation_id}
 
 
 class Envelope:
@@ -68,11 +62,7 @@ class Envelope:
 
     def failed(self, output: list[Json], error: GatewayError) -> Json:
         # Codex tries again after any code that it does not know to be final.
-        code = (
-            error.code
-            or _CODES.get(error.status)
-            or ("server_error" if error.status >= 500 else "invalid_prompt")
-        )
+        code = code_of(error) or ("server_error" if error.status >= 500 else "invalid_prompt")
         return self.in_progress(output) | {
             "status": "failed",
             "error": {"code": code, "message": error.message},

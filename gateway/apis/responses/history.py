@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from msgspec import Raw
 
 from gateway import jsontext
-from gateway.apis.content import GAP, Piece, as_user_text
+from gateway.apis.content import GAP, Piece, as_user_text, content_of
 from gateway.apis.history import History
 from gateway.apis.responses import reasoning
-from gateway.apis.responses.parts import content_of
+from gateway.apis.responses.parts import as_part
 from gateway.apis.tools import backend_id
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.blocks import Block, Message, has_text
@@ -21,7 +21,7 @@ PHASE = "phase"  # as in EncodeOptions.unsupported
 
 class ResponsesHistory(History):
     def add_message(self, role: str, pieces: Iterable[Piece]) -> None:
-        if content := content_of(pieces):
+        if content := content_of(pieces, as_part):
             self.items.append({"type": "message", "role": role, "content": content})
 
     def _add_client_turns(self, turns: Iterable[Message]) -> None:
@@ -58,12 +58,12 @@ class ResponsesHistory(History):
         is_plain = not (result.is_error or result.status)
         if is_plain and isinstance(result.content, Raw) and has_text(result.content):
             return result.content
-        return content_of(self.content.of_result(result)) or "(no output)"
+        return content_of(self.content.of_result(result), as_part) or "(no output)"
 
     def _add_assistant(self, turns: Iterable[Message]) -> None:
         items: list[Json] = []
         for turn in turns:
-            for block in [Block("text", turn.content)] if isinstance(turn.content, str) else turn.content:
+            for block in turn.blocks():
                 if block.type == "tool_use":
                     items.append(self._call(block))
                 elif block.type == "thinking":

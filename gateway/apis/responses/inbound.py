@@ -8,10 +8,11 @@ from marshmallow import fields, validate
 from msgspec import Raw
 
 from gateway import jsontext
-from gateway.apis import validation
+from gateway.apis import json_schema, validation
+from gateway.apis.openai_errors import error_body
 from gateway.apis.prefix_cache import CachingReader
 from gateway.apis.responses.body import Body, Item, ToolDefinition, decode_field, needs_state
-from gateway.apis.responses.envelope import Envelope, error_body
+from gateway.apis.responses.envelope import Envelope
 from gateway.apis.responses.toolset import Toolset
 from gateway.apis.responses.translation import translate
 from gateway.apis.responses.writer import ResponseStreamWriter, ResponseWriter
@@ -26,7 +27,6 @@ __all__ = ["PATH", "conversation_start", "error_body", "parse", "schemas", "tran
 
 PATH = "/v1/responses"
 
-_ANY_OBJECT = Raw(b'{"type":"object"}')
 _STATE = ("previous_response_id", "conversation", "prompt", "background")
 _NO_STATE = (Raw(b"false"), Raw(b'""'))
 _LOADS_TOOLS = ("additional_tools", "tool_search_output")
@@ -114,7 +114,7 @@ def _output_schema(format: Any) -> Raw | None:
         case {"type": "json_schema", "schema": dict(schema)}:
             return Raw(jsontext.encode(schema))
         case {"type": "json_object"}:
-            return _ANY_OBJECT
+            return json_schema.ANY_OBJECT
     raise InvalidRequest("text.format: Must have the type text or json_object, or json_schema and a schema.")
 
 

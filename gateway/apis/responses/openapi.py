@@ -3,6 +3,7 @@
 from gateway.apis.openapi import (
     ANY_OBJECT,
     FLAG,
+    OPENAI_ERROR,
     TEXT,
     WHOLE,
     list_of,
@@ -41,8 +42,5 @@ SCHEMAS = {
             output_tokens_details=object_of(reasoning_tokens=WHOLE),
         ),
     ),
-    "error": object_of(
-        error=object_of(message=TEXT, type=TEXT, param=or_null(TEXT), code=or_null(TEXT)),
-        request_id=TEXT,
-    ),
+    "error": OPENAI_ERROR,
 }

@@ -22,8 +22,7 @@ __all__ = [
 ]
 
 
-def decoder(sent: BackendRequest) -> ResponsesDecoder:
-    return ResponsesDecoder(sent)
+decoder = ResponsesDecoder
 
 
 def bound_searches(sent: BackendRequest) -> int:

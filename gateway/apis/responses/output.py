@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from gateway.apis.sse import named_event
 from gateway.jsontext import Json, encode
 
 
@@ -31,10 +32,6 @@ CALL_TEXTS = {
 _FIRST_NUMBER = 2  # after those of the two opening events, which are written later
 
 
-def event_bytes(fields: Json) -> bytes:
-    return b"event: %b\ndata: %b\n\n" % (fields["type"].encode(), encode(fields))
-
-
 class Output:
     def __init__(self, *, is_stream: bool) -> None:
         self.items: list[Json] = []
@@ -52,7 +49,7 @@ class Output:
 
     def emit(self, type: str, /, **fields: Any) -> None:
         if self._is_stream:
-            self._events.append(event_bytes(fields | {"type": type, "sequence_number": self._number}))
+            self._events.append(named_event(fields | {"type": type, "sequence_number": self._number}))
             self._number += 1
 
     def place(self, at: int | None = None) -> Json:
@@ -119,7 +116,7 @@ class Output:
         self.item = None
 
     def _open_text(self, holder: Json, field: str, event: str, place: Json, more: Json) -> None:
-        head = event_bytes({"type": f"response.{event}.delta"} | place | more).removesuffix(b"}\n\n")
+        head = named_event({"type": f"response.{event}.delta"} | place | more).removesuffix(b"}\n\n")
         self._text = _Text(holder, field, event, place, more, head + b',"sequence_number":', [])
 
 

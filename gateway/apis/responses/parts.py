@@ -1,15 +1,13 @@
 """The content parts of an input message or of a tool's output."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import msgspec
-from msgspec import Raw
 
 from gateway.apis import attachments
-from gateway.apis.attachments import Image, Pdf
+from gateway.apis.attachments import Image, Pdf, names_media
 from gateway.apis.base import BackendRequest
-from gateway.apis.content import Content, Piece, joined
+from gateway.apis.content import Content, Piece
 from gateway.apis.responses.body import ContentPart
 from gateway.apis.responses.translation import block_of
 from gateway.concurrency.fairness import checkpoint
@@ -17,28 +15,14 @@ from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
 
 _TEXT_PARTS = ("input_text", "output_text", "summary_text", "reasoning_text", "text")
-# Some servers take media from fields that are named so, or find state of the provider's by them.
-_MEDIA_WORDS = ("image", "audio", "video", "file", "attachment", "media", "document", "url", "path")
 
 
-def content_of(pieces: Iterable[Piece]) -> str | Raw | list[Json]:
-    """A string where it can be, which every back end takes."""
-    parts = joined(pieces)
-    if len(parts) == 1 and isinstance(parts[0], str | Raw):
-        return parts[0]
-    return [_part(piece) for piece in parts]
-
-
-def _part(piece: Piece, text_type: str = "input_text") -> Json:
+def as_part(piece: Piece, text_type: str = "input_text") -> Json:
     if isinstance(piece, Image):
         return {"type": "input_image", "image_url": piece.url, "detail": "auto"}
     if isinstance(piece, Pdf):
         return {"type": "input_file", "filename": piece.title, "file_data": piece.url}
     return {"type": text_type, "text": piece}
-
-
-def names_media(field: str) -> bool:
-    return any(word in field.lower() for word in _MEDIA_WORDS)
 
 
 def allowed_parts(sent: BackendRequest, parts: Any, text_type: str = "input_text") -> list[Json]:
@@ -72,7 +56,7 @@ def _media(sent: BackendRequest, given: Json, text_type: str) -> list[Json]:
     if part.type == "input_file" and part.file_url and not part.file_data and attachments.takes_files(sent):
         attachments.check_url(part.file_url)
         return [{"type": "input_file", "file_url": part.file_url}]
-    parts = [_part(piece, text_type) for piece in Content(sent).of_block(block_of(part))]
+    parts = [as_part(piece, text_type) for piece in Content(sent).of_block(block_of(part))]
     # The provider may read other kinds of file than PDFs, and goes by the type that the client gave.
     return [
         each | {"file_data": part.file_data} if "file_data" in each and part.file_data else each

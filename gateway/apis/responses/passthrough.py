@@ -10,13 +10,14 @@ from msgspec import Raw
 
 from gateway import jsontext
 from gateway.apis import attachments
+from gateway.apis.attachments import names_media
 from gateway.apis.base import BackendRequest
 from gateway.apis.history import write_items
 from gateway.apis.prefix_cache import as_written
 from gateway.apis.responses import reasoning
 from gateway.apis.responses.body import Body, Item, decode_field
 from gateway.apis.responses.history import LONGEST_CALL_ID, PHASE
-from gateway.apis.responses.parts import allowed_parts, names_media
+from gateway.apis.responses.parts import allowed_parts
 from gateway.apis.responses.translation import reasoning_text
 from gateway.apis.tools import backend_id
 from gateway.concurrency.fairness import checkpoint
@@ -146,18 +147,14 @@ def _item(sent: BackendRequest, item: Item, given: Json) -> Json | None:
     if item.type == "reasoning":
         if signed := reasoning.signature_of(item.id, item.encrypted_content):
             built = reasoning.item_for(sent, signed, reasoning_text(item.content or item.summary))
-            if (
-                built and "encrypted_content" in built
-            ):  # its summary and other fields are as the client has them
+            if built and "encrypted_content" in built:  # its other fields stay as the client has them
                 return _checked(sent, given) | {
                     name: built[name] for name in built.keys() & {"id", "encrypted_content"}
                 }
             return built
         return reasoning.plain_item(options, reasoning_text(item.content))
     if item.type == "message" or item.type in _CALLS_AND_OUTPUTS:
-        given.pop(
-            "id", None
-        )  # it may be another back end's, or tie the item to reasoning that cannot be sent
+        given.pop("id", None)  # it may be another back end's, or refer to reasoning that cannot be sent
         if PHASE in options.unsupported:
             given.pop("phase", None)
     elif _is_foreign_search(sent, item) or _names_state(given):

@@ -6,6 +6,7 @@ import re
 from gateway.apis.base import BackendRequest
 from gateway.apis.refusals import diagnosis, error_body
 from gateway.apis.refusals.diagnosis import Diagnosis, RefusalContext
+from gateway.apis.refusals.refusal import wording
 from gateway.apis.responses import reasoning
 from gateway.apis.responses.encoder import OTHER_TOOLS
 from gateway.apis.responses.history import PHASE
@@ -13,19 +14,14 @@ from gateway.config.settings import NO_RESPONSES
 from gateway.errors import BackendErrorResponse, PromptTooLong
 from gateway.jsontext import Json
 
-
-def _words(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.IGNORECASE | re.ASCII)
-
-
 _NO_SUCH_PATH = (404, 405, 501)
-_ABOUT_THE_API = _words(r"responses api|v1/responses|api\.responses|api[- ]version|OperationNotSupported")
-_ABOUT_AN_ITEM = _words(r"encrypted[ _]content|\brs_|reasoning'? item|type '?reasoning|item with id")
-_ABOUT_INCLUDE = _words(r"encrypted content is not supported|^include\b|\binclude\b.{0,40}not supported")
-_ABOUT_TOOL_TYPES = _words(
+_ABOUT_THE_API = wording(r"responses api|v1/responses|api\.responses|api[- ]version|OperationNotSupported")
+_ABOUT_AN_ITEM = wording(r"encrypted[ _]content|\brs_|reasoning'? item|type '?reasoning|item with id")
+_ABOUT_INCLUDE = wording(r"encrypted content is not supported|^include\b|\binclude\b.{0,40}not supported")
+_ABOUT_TOOL_TYPES = wording(
     r"^tools\W+\d+\W+type|tool.{0,40}\btype\b|\btype\b.{0,20}tool|web_search|namespace|custom"
 )
-_ABOUT_SUMMARY = _words(r"reasoning\.summary|reasoning summaries")
+_ABOUT_SUMMARY = wording(r"reasoning\.summary|reasoning summaries")
 
 
 def diagnose(response: BackendErrorResponse, sent: BackendRequest, context: RefusalContext) -> Diagnosis:

@@ -119,11 +119,7 @@ def _web_search(definition: ToolDefinition) -> Tool:
     filters = (
         decode_field("filters", definition.filters, _DOMAINS) if present(definition.filters) else Domains()
     )
-    return Tool(
-        WEB_SEARCH,
-        "web_search_20250305",
-        allowed_domains=filters.allowed_domains or None,
-    )
+    return Tool(WEB_SEARCH, "web_search_20250305", allowed_domains=filters.allowed_domains or None)
 
 
 def _named(choice: Any) -> str:

@@ -26,7 +26,7 @@ from gateway.conversation.blocks import (
     present,
     text_of,
 )
-from gateway.conversation.request import Request
+from gateway.conversation.request import Request, sampling_of
 from gateway.errors import InvalidRequest
 from gateway.jsontext import Json
 
@@ -56,9 +56,7 @@ def translate(request: Request) -> Request:
         request,
         messages=derived(body.items, turns, max(len(settled[1]) - 1, 0)),
         system=system,
-        temperature=checked.get("temperature"),
-        top_p=checked.get("top_p"),
-        top_k=checked.get("top_k"),
+        sampling=sampling_of(checked),
         left_out=frozenset(name[:64] for name in _left_out(body)),
         original=None,
     )

@@ -1,6 +1,6 @@
 """A back end's response, its items and its stream events."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -9,9 +9,7 @@ from gateway import jsontext
 from gateway.apis.refusals import error_body
 from gateway.apis.token_counts import TokenDetails, first_count, usage_of
 from gateway.conversation.usage import Usage
-from gateway.errors import BackendErrorResponse, BackendFailed
-
-T = TypeVar("T")
+from gateway.errors import BackendErrorResponse
 
 # An error inside a 200 has only its code to say whose fault it is.
 _STATUSES = {"rate_limit_exceeded": 429, "insufficient_quota": 402, "context_length_exceeded": 400}
@@ -74,13 +72,6 @@ class WholeResponse(Struct, gc=False):
 EVENT = msgspec.json.Decoder(StreamEvent)
 ITEM = msgspec.json.Decoder(OutputItem)
 RESPONSE = msgspec.json.Decoder(WholeResponse)
-
-
-def decode(payload: bytes | Raw, decoder: msgspec.json.Decoder[T]) -> T:
-    try:
-        return jsontext.decode(payload, decoder)
-    except jsontext.BadJson:
-        raise BackendFailed("The back end sent something that is not a response.") from None
 
 
 def failure(error: Any) -> BackendErrorResponse:

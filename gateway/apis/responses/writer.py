@@ -9,8 +9,9 @@ from gateway.apis.responses import web_search
 from gateway.apis.responses.body import Callee
 from gateway.apis.responses.envelope import Envelope
 from gateway.apis.responses.natives import ItemEnd, OtherEvent, OtherItem, PartStart
-from gateway.apis.responses.output import CALL_TEXTS, Output, event_bytes
+from gateway.apis.responses.output import CALL_TEXTS, Output
 from gateway.apis.responses.toolset import WEB_SEARCH
+from gateway.apis.sse import named_event
 from gateway.concurrency.fairness import checkpoint
 from gateway.conversation.events import (
     Annotation,
@@ -58,7 +59,7 @@ class ResponseWriter:
     def opening(self) -> bytes:
         response = Raw(jsontext.encode(self._envelope.in_progress([])))
         return b"".join(
-            event_bytes({"type": type, "sequence_number": number, "response": response})
+            named_event({"type": type, "sequence_number": number, "response": response})
             for number, type in enumerate(("response.created", "response.in_progress"))
         )
 

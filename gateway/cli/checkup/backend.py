@@ -20,13 +20,8 @@ class BackendCheck:
         self, upstream: Upstream, models: Sequence[Model], prompts: PromptBuilder, timeout: float
     ) -> None:
         self.probes: list[Probe] = []  # one for each model, once `findings` has found a way in
-        self._upstream, self._backend, self._models, self._timeout = (
-            upstream,
-            upstream.backend,
-            models,
-            timeout,
-        )
-        self._prompts = prompts
+        self._upstream, self._backend, self._models = upstream, upstream.backend, models
+        self._prompts, self._timeout = prompts, timeout
         self._url = urlsplit(upstream.backend.url)
         self._origin = f"{self._url.scheme}://{self._url.netloc}"  # the rest may hold a secret
 

@@ -30,8 +30,8 @@ def _check_contents(deployment: Deployment, models: Sequence[Model]) -> Iterator
     try:
         reports = deployment.accounts().reports
         organisations, keys = reports.organisations(), reports.keys(None)
-    except DatabaseUnavailable as away:
-        yield failed("database", away.reason, "Start the database, or correct DATABASE_URL.")
+    except DatabaseUnavailable as outage:
+        yield failed("database", outage.reason, "Start the database, or correct DATABASE_URL.")
         return
     except SettingsError as error:
         yield failed("database", str(error))

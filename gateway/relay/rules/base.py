@@ -29,9 +29,7 @@ class UnusableAnswer(Exception):
         super().__init__(message)
         self.message, self.without = message, without
         self.in_general = in_general  # true of the model, and not just of this request
-        self.is_charged = (
-            is_charged  # if it is the last try: the back end worked, and the request asked too much
-        )
+        self.is_charged = is_charged  # on the last try: the back end worked, and the request asked too much
 
 
 class TextFilter(Protocol):
