@@ -134,7 +134,8 @@ def test_the_largest_file_that_a_request_can_carry_is_read():
     noise = random.Random(1).randbytes(2**18).hex().encode()
     file = pdf(*(words(f"Sheet {n}") + b" %" + noise for n in range(78)))
     assert len(file) > 22 * 2**20
-    assert read(file).endswith("Sheet 77")
+    # With room to spare, which it has only if each page's streams are freed.
+    assert read(file, memory_bytes=PdfLimits.memory_bytes * 3 // 4).endswith("Sheet 77")
 
 
 def test_the_child_has_a_low_priority(children):
