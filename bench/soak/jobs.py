@@ -55,9 +55,10 @@ def make_job(seed: int, number: int) -> Job:
     path, masked, uses_tools = rng.choice([MESSAGES, CHAT]), rng.random() < 0.4, rng.random() < 0.4
     address = f"user{number}@mail.example-corp.com"
 
-    # Conversations start in a limited number of ways, so that what routing remembers is soon full.
-    opening = random.Random(rng.randrange(200))
     turns, tools = (rng.choice([0, 3, 40]), 3) if uses_tools else (0, 0)
+    # Conversations start in few ways, so that routing and the prefix cache soon hold them all. What
+    # memory grows by after that is a leak.
+    opening = random.Random(rng.randrange(3 if turns == 40 else 200))
     request = conversation(opening, turns, tools, model="masked" if masked else "plain", stream=streamed)
     request = with_blocks(request, text(f"Job #{number} is for <{address}>."))
 
