@@ -127,7 +127,10 @@ def upgrade() -> None:
         sa.Column("month", sa.Text(), nullable=False),
         sa.Column("month_spent", sa.BigInteger(), nullable=False),
         sa.Column("reserved", sa.BigInteger(), nullable=False),
-        sa.ForeignKeyConstraint(["organisation"], ["gateway_organisations.name"]),
+        sa.ForeignKeyConstraint(
+            ["organisation"],
+            ["gateway_organisations.name"],
+        ),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("hash"),
     )
@@ -139,7 +142,10 @@ def upgrade() -> None:
         sa.Column("amount", sa.BigInteger(), nullable=False),
         sa.Column("generation_id", sa.Text(), nullable=True),
         sa.Column("note", sa.Text(), nullable=True),
-        sa.ForeignKeyConstraint(["organisation"], ["gateway_organisations.name"]),
+        sa.ForeignKeyConstraint(
+            ["organisation"],
+            ["gateway_organisations.name"],
+        ),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(
