@@ -87,9 +87,8 @@ def sample_prompt(body: Json, pieces_of: Callable[[Json], Iterable[PromptPiece]]
     They start at a random place, so that no prompt can be written to look small. If `turns` names the body's
     list of turns, only those in which a sample falls are looked into.
     """
-    items = (
-        body[turns] if turns and isinstance(body.get(turns), list) and len(body[turns]) > _FEW_TURNS else []
-    )
+    listed = turns and body.get(turns)
+    items = listed if isinstance(listed, list) and len(listed) > _FEW_TURNS else []
     fixed, texts = _split(pieces_of(body | {turns: []} if turns and items else body))
     sizes = [*map(len, texts), *map(len, map(jsontext.encode, items))]
     ends = list(itertools.accumulate(sizes, initial=0))

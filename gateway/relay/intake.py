@@ -28,7 +28,7 @@ from gateway.relay.slots import Slot, Slots
 from gateway.routing.router import Target
 
 _WAIT_FOR_MEMORY = 10  # seconds
-_HELD_IN = 8192  # bytes; less is as nothing beside a connection's own buffers
+_HELD_UNIT = 8192  # bytes; a connection's own buffers are larger than what is rounded off
 _VERY_LARGE = 96 * 2**20  # bytes that one request holds
 _COUNTS_AT_ONCE = 32  # one /context in Claude Code makes about 25
 
@@ -83,7 +83,7 @@ class Resources:
     def hold(self, purpose: str, size: int) -> None:
         """Set how much memory one part of the request holds. For more, it may have to wait."""
         self._needs[purpose] = size
-        more = min(sum(self._needs.values()) // _HELD_IN * _HELD_IN, self._budget.largest) - self._held
+        more = min(sum(self._needs.values()) // _HELD_UNIT * _HELD_UNIT, self._budget.largest) - self._held
         if more and not self._budget.change(self.organisation, more):
             self._wait_for_memory(more)
         self._held += more

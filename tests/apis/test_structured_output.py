@@ -1,6 +1,9 @@
+import itertools
 import json
+from types import SimpleNamespace
 
 import pytest
+from msgspec import Raw
 
 from gateway.errors import InvalidRequest
 from gateway.relay.rules.base import UnusableAnswer
@@ -127,3 +130,17 @@ def test_a_schema_of_endless_work_is_stopped(link, monkeypatch):
 def test_an_unusable_schema_is_the_clients_fault(schema, cause):
     with pytest.raises(InvalidRequest, match=cause):
         translated(**wanting(schema))
+
+
+@pytest.mark.parametrize("cause", ["the garbage collector", "other requests"])
+def test_a_check_is_not_blamed_for_time_that_is_not_its_own(cause, monkeypatch):
+    readings, pauses = itertools.count(), []
+    if cause == "other requests":
+        monkeypatch.setattr(validator, "checkpoint", lambda: pauses.append(1))
+        clock = SimpleNamespace(thread_time=lambda: len(pauses))
+    else:
+        clock = SimpleNamespace(thread_time=lambda: next(readings) > 2)
+    monkeypatch.setattr(validator, "time", clock)
+    schema = Raw(b'{"type": "array", "items": {"uniqueItems": true}}')
+    validator.check_schema(schema)
+    assert validator.fault_of("[[1, 2], [3, 4], [5, 6]]", schema) is None

@@ -108,7 +108,7 @@ def _loaded(raw: Raw, check: "_Check") -> tuple[Any, Any]:
             return super().get(*args)
 
     def localised(part: dict[str, Any]) -> dict[str, Any]:
-        checkpoint()
+        check.take_turn()
         declared[:] = [part.pop("$schema")] if isinstance(part.get("$schema"), str) else []
         for keyword in ("$id", "id") if declared and "draft-04" in declared[0] else ("$id",):
             if isinstance(name := part.get(keyword), str) and "/" in name:
@@ -172,7 +172,7 @@ class _Check:
 
     def __init__(self, size: int) -> None:
         self._left = min(_SECONDS + size * _SECONDS_PER_BYTE, _MOST_SECONDS)
-        self._since = time.thread_time()
+        self._since, self._longest_step = time.thread_time(), 0.0
         self._patterns: LRUCache[str, Pattern] = LRUCache(_MOST_PATTERNS)
 
     def first_error(self, value: Any, schema: Any, dialect: Any) -> ValidationError | None:
@@ -180,7 +180,7 @@ class _Check:
             "pattern": self._pattern,
             "patternProperties": self._pattern_properties,
             "additionalProperties": self._additional_properties,
-            "uniqueItems": _unique_items,
+            "uniqueItems": self._unique_items,
         }
         keywords = {name: self._in_turns(name, each) for name, each in (dialect.VALIDATORS | ours).items()}
         types = dialect.TYPE_CHECKER.redefine("integer", _is_integer)
@@ -194,8 +194,9 @@ class _Check:
         return self._patterns[source]
 
     def take_turn(self) -> None:
-        self._left -= time.thread_time() - self._since
-        if self._left < 0:
+        self._left -= (step := time.thread_time() - self._since)
+        self._longest_step = max(self._longest_step, step)  # is free: the garbage collector may have run
+        if self._left + self._longest_step < 0:
             raise TooMuchWork
         checkpoint()
         self._since = time.thread_time()  # other greenlets have used this thread meanwhile
@@ -236,6 +237,24 @@ class _Check:
                 yield ValidationError(f"the property {name!r} is not allowed")
             yield from validator.descend(value[name], wanted, path=name)
 
+    def _unique_items(self, validator: Any, is_wanted: Any, value: Any, schema: Any) -> _Errors:
+        """jsonschema compares every pair of objects."""
+        if is_wanted and isinstance(value, list) and len(set(map(self._spelling, value))) < len(value):
+            yield ValidationError("the items are not unique")
+
+    def _spelling(self, value: Any) -> str:
+        """The same for equal values. It is text because numbers can be chosen to share a hash."""
+        self.take_turn()
+        if isinstance(value, dict):
+            return (
+                "{"
+                + ",".join(sorted(f"{name!r}:{self._spelling(each)}" for name, each in value.items()))
+                + "}"
+            )
+        if isinstance(value, list):
+            return "[" + ",".join(map(self._spelling, value)) + "]"
+        return str(Decimal(value).normalize(_EXACT) or 0) if type(value) in (int, _Number) else repr(value)
+
 
 def _shortened(message: str) -> str:
     half = _LONGEST_MESSAGE // 2
@@ -244,19 +263,3 @@ def _shortened(message: str) -> str:
 
 def _is_integer(_: Any, value: Any) -> bool:
     return type(value) is int or (isinstance(value, Decimal) and value == value.to_integral_value())
-
-
-def _unique_items(validator: Any, is_wanted: Any, value: Any, schema: Any) -> _Errors:
-    """jsonschema compares every pair of objects."""
-    if is_wanted and isinstance(value, list) and len(set(map(_spelling, value))) < len(value):
-        yield ValidationError("the items are not unique")
-
-
-def _spelling(value: Any) -> str:
-    """The same for equal values. It is text because numbers can be chosen to share a hash."""
-    checkpoint()
-    if isinstance(value, dict):
-        return "{" + ",".join(sorted(f"{name!r}:{_spelling(each)}" for name, each in value.items())) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(_spelling, value)) + "]"
-    return str(Decimal(value).normalize(_EXACT) or 0) if type(value) in (int, _Number) else repr(value)
