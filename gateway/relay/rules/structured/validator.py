@@ -246,11 +246,8 @@ class _Check:
         """The same for equal values. It is text because numbers can be chosen to share a hash."""
         self.take_turn()
         if isinstance(value, dict):
-            return (
-                "{"
-                + ",".join(sorted(f"{name!r}:{self._spelling(each)}" for name, each in value.items()))
-                + "}"
-            )
+            members = sorted(f"{name!r}:{self._spelling(each)}" for name, each in value.items())
+            return "{" + ",".join(members) + "}"
         if isinstance(value, list):
             return "[" + ",".join(map(self._spelling, value)) + "]"
         return str(Decimal(value).normalize(_EXACT) or 0) if type(value) in (int, _Number) else repr(value)
