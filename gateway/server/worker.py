@@ -133,8 +133,6 @@ class Worker(GeventWorker):  # type: ignore[misc]
         except StopIteration:
             client.linger()
             raise
-        if not self.alive:
-            raise StopIteration
         try:
             client.finish_request(request.body.read)
         except Exception:  # a damaged body; the request has had its answer, and must not get a second

@@ -1,5 +1,6 @@
 import contextlib
 import http.client
+import json
 import os
 import signal
 import sqlite3
@@ -10,7 +11,7 @@ import requests
 
 from tests.deploy.clients import HeldStream
 from tests.support.backend import Says
-from tests.support.server import eventually
+from tests.support.server import HELLO, KEY, eventually
 
 NEVER = 3600  # a grace that would outlast the test
 
@@ -61,6 +62,21 @@ def test_readyz_answers_503_to_a_probe_that_is_on_its_way(serve):
         probe.request("GET", "/readyz")
         os.kill(worker, signal.SIGCONT)
         assert probe.getresponse().status == 503
+    assert_clean_exit(server)
+
+
+def test_a_connection_that_was_busy_at_the_signal_is_not_reset_under_its_next_request(serve, backend):
+    server = serve(GATEWAY_SHUTDOWN_GRACE=NEVER)
+    backend.script = Says("Hi", go_on := threading.Event())
+    with kept_connection(server) as kept:
+        body = json.dumps({"max_tokens": 9, "messages": HELLO, "stream": True})
+        kept.request("POST", "/v1/messages", body, {"x-api-key": KEY})
+        assert kept.sock.recv(12) == b"HTTP/1.1 200"
+        server.process.terminate()
+        eventually(lambda: not is_ready(server))
+        kept.sock.sendall(b"GET /readyz HTTP/1.1\r\nHost: gateway\r\n\r\n")
+        go_on.set()
+        assert b"HTTP/1.1 503" in b"".join(iter(lambda: kept.sock.recv(65536), b""))
     assert_clean_exit(server)
 
 
