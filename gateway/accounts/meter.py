@@ -103,7 +103,7 @@ class Meter:
     def _submit(self, entry: Entry) -> _Pending:
         self._queue.append(pending := _Pending(entry))
         self._wake.set()
-        if self._stopping and self._stopped.is_set():
+        if self._stopped.is_set():
             pending.fail(_STOPPED)
         return pending
 

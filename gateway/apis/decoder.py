@@ -64,7 +64,7 @@ class Decoder(ABC):
         """The body has ended. Adds an End for each choice, or raises if the answer is not whole."""
         if not self.is_done and not was_cut:
             self._read(self._framing.end())
-        if not self._is_whole_answer():
+        if not self._has_reached_its_end():
             raise BackendFailed("The back end's answer broke off before its end.")
         self._end_answer()
 
@@ -89,7 +89,7 @@ class Decoder(ABC):
     @abstractmethod
     def _read_payload(self, payload: bytes) -> None: ...
 
-    def _is_whole_answer(self) -> bool:
+    def _has_reached_its_end(self) -> bool:
         return self.is_finished
 
     @abstractmethod

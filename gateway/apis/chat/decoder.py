@@ -64,7 +64,7 @@ class ChatDecoder(Decoder):
             (counts := replace(counts)).add_timings(self._timings)
         return counts.read(self._profile.reasoning_counted_apart)
 
-    def _is_whole_answer(self) -> bool:
+    def _has_reached_its_end(self) -> bool:
         return self.is_done or self.is_finished
 
     def _end_answer(self) -> None:
